@@ -1,0 +1,131 @@
+import math
+
+import numpy as np
+import torch
+from expecttest import Expect
+
+from tests.casts import to_numpy
+from tests.tensors import (
+    FLOATS,
+    INTEGERS,
+    THREAD_EDGES,
+    VECTOR_EDGES,
+    layouts,
+    random_bits,
+    random_values,
+)
+
+from .base import BadCall, Call, Record
+
+DTYPES = (*FLOATS, *INTEGERS)
+
+
+def reference(x, dim=None, keepdim=False, *, out_dtype=None):
+    index = np.argmin(to_numpy(x), axis=dim if x.dim() else None, keepdims=keepdim)
+    return torch.tensor(np.array(index), dtype=out_dtype or torch.int64)
+
+
+def tied(shape, dtype):
+    """Few distinct values, so that the smallest comes up in many lanes; 0.0 ties with -0.0."""
+    values = torch.randint(0, 6, shape).to(dtype)
+    return torch.where((values == 0) & (torch.rand(shape) < 0.5), -values, values)
+
+
+def with_nans(shape, dtype):
+    """Infinities and rare NaNs of both signs; for integers, the ends of the range."""
+    if dtype in FLOATS:
+        special = torch.tensor([math.nan, -math.nan, -math.inf, math.inf]).to(dtype)
+    else:
+        special = torch.tensor([torch.iinfo(dtype).min, torch.iinfo(dtype).max] * 2, dtype=dtype)
+    rare = torch.rand(shape) < 2 / max((*shape, 8))
+    return torch.where(rare, special[torch.randint(4, shape)], random_values(shape, dtype))
+
+
+def samples():
+    for dtype in DTYPES:
+        yield Call(tied((5, 37), dtype), 1)
+        yield Call(with_nans((9, 35), dtype), 0)
+    for x in layouts((3, 4, 5), torch.float32, tied):
+        yield from (Call(x, dim) for dim in (None, 0, 1, -1))
+    x = random_values((4, 1, 6), torch.float32)
+    yield Call(x)
+    yield Call(x, 1)
+    yield Call(x, None, True)
+    yield Call(x, -3, True)
+    yield Call(x, 2, out_dtype=torch.int32)
+    yield Call(x, None, out_dtype=torch.int64)
+    yield from (Call(torch.tensor(2.0), dim, True) for dim in (None, 0, -1))
+    yield Call(torch.empty(0, 3), 1)
+    yield Call(torch.empty(2, 3, 0), 1, True)
+    yield Call(random_values((2, 1, 2, 2, 3, 2, 1, 2, 2, 2), torch.float64), 4)
+    yield Call(torch.tensor([2**24 + 1, 2**24]))
+    yield Call(torch.tensor([2**24 + 1, 2**24], dtype=torch.int32))
+
+
+def edges():
+    for dtype in DTYPES:
+        for make in (tied, with_nans, random_bits):
+            for n in VECTOR_EDGES:
+                yield Call(make((19, n), dtype), 1)
+                yield Call(make((19, n), dtype), 0)
+                yield Call(make((2, n, 3), dtype), 1, out_dtype=torch.int32)
+        for n in THREAD_EDGES:
+            yield Call(with_nans((n,), dtype))
+            # The smallest is last, beyond what a narrow index lane can count; then tied.
+            x = torch.full((n, 2), 9, dtype=dtype)
+            x[-1] = x[n // 3, 1] = 3
+            yield from (Call(x, 0), Call(x.T.contiguous(), 1), Call(x.T), Call(x[:, 0]))
+        for shape in ((300, 1031), (70001, 5), (37, 130, 67), (700, 40, 3)):
+            for position, x in enumerate(layouts(shape, dtype, with_nans)):
+                yield from (Call(x, dim) for dim in (None, *range(len(shape)))[position % 2 :: 2])
+        for x in layouts((40, 7, 33), dtype, tied):
+            yield from (Call(x, dim) for dim in (None, 0, 1, 2))
+        highest = math.inf if dtype in FLOATS else torch.iinfo(dtype).max
+        yield from (Call(torch.full((70, 70), highest, dtype=dtype)[:, :n], 1) for n in (3, 7, 70))
+    x = torch.full((2**16 + 9, 33), 9, dtype=torch.int16)
+    x[-2] = 3
+    yield Call(x, 0)
+
+
+def bad_calls():
+    x = torch.ones(2, 3)
+    yield BadCall(
+        Call(x.bool()),
+        Expect(
+            """argmin: x has dtype torch.bool, but must be torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int8, torch.uint8, torch.int16, torch.int32 or torch.int64"""
+        ),
+    )
+    yield BadCall(
+        Call(x, 2), Expect("""argmin: dim is 2, but must be in [-2, 1] for a 2-d x"""), IndexError
+    )
+    yield BadCall(
+        Call(x, -3), Expect("""argmin: dim is -3, but must be in [-2, 1] for a 2-d x"""), IndexError
+    )
+    yield BadCall(
+        Call(torch.tensor(1.0), 1),
+        Expect("""argmin: dim is 1, but must be in [-1, 0] for a 0-d x"""),
+        IndexError,
+    )
+    yield BadCall(
+        Call(torch.ones(2, 0), 1),
+        Expect("""argmin: x has shape [2, 0], but the reduced dim 1 must not be empty"""),
+        IndexError,
+    )
+    yield BadCall(
+        Call(torch.ones(2, 0)),
+        Expect("""argmin: x has shape [2, 0], but the reduced tensor must not be empty"""),
+        IndexError,
+    )
+    yield BadCall(
+        Call(x, out_dtype=torch.int16),
+        Expect("""argmin: out_dtype is torch.int16, but must be torch.int64 or torch.int32"""),
+    )
+    yield BadCall(
+        Call(torch.ones(1).expand(2**31 + 1), 0, out_dtype=torch.int32),
+        Expect(
+            """argmin: out_dtype is torch.int32, but the reduced dim 0 has 2147483649 elements, and an index must fit; use torch.int64"""
+        ),
+    )
+
+
+RECORD = Record("argmin", reference, samples, edges, bad_calls)

@@ -1,0 +1,92 @@
+import numpy as np
+import torch
+from expecttest import Expect
+
+from tests.tensors import (
+    ALL_DTYPES,
+    DTYPE_OF_EACH_SIZE,
+    THREAD_EDGES,
+    VECTOR_EDGES,
+    from_bytes,
+    layouts,
+    random_bits,
+    random_values,
+    to_bytes,
+)
+
+from .base import BadCall, Call, Record
+
+
+def reference(x, shape):
+    have = [1] * (len(shape) - x.dim()) + list(x.shape)
+    shape = [old if new == -1 else new for old, new in zip(have, shape, strict=True)]
+    return from_bytes(np.broadcast_to(to_bytes(x).numpy(), (*shape, x.element_size())), x.dtype)
+
+
+def samples():
+    for x in layouts((3, 1, 4), torch.float32):
+        yield Call(x, [2, 3, 5, 4])
+    x = random_values((2, 3), torch.float32)
+    yield from (Call(x, shape) for shape in ([2, 3], [-1, -1], [-1, 4, -1, 3], [0, 2, 3]))
+    yield Call(x.T, [3, 2])
+    yield Call(torch.tensor(1.5), [])
+    yield Call(torch.tensor(1.5), [2, 3])
+    yield Call(torch.ones(2, 1), [2, 0])
+    yield Call(torch.ones(0, 1), [-1, 3])
+    yield Call(random_values((2, 1) * 5, torch.float32), [2] * 10)
+    for dtype in ALL_DTYPES:
+        yield Call(random_bits((3, 1), dtype), [2, 3, 5])
+        yield Call(random_bits((5, 3), dtype).T, [2, 3, 5])
+
+
+def edges():
+    for dtype in DTYPE_OF_EACH_SIZE:
+        for n in VECTOR_EDGES:
+            yield Call(random_bits((n,), dtype), [41, n])
+            yield Call(random_bits((41, 1), dtype), [41, n])
+            yield Call(random_bits((41, 1, n), dtype), [41, 3, n])
+            yield from (Call(x, [35, n]) for x in layouts((35, n), dtype, random_bits))
+            yield Call(random_bits((35, n), dtype).T, [n, 35])
+        for n in THREAD_EDGES:
+            yield Call(random_bits((), dtype), [n])
+            yield Call(random_bits((n, 1), dtype), [n, 3])
+            yield Call(random_bits((3,), dtype), [n, 3])
+        for x in layouts((67, 1, 130, 37), dtype, random_bits):
+            yield Call(x, [67, 2, 130, 37])
+
+
+def bad_calls():
+    x = torch.ones(2, 3)
+    yield BadCall(
+        Call(x, [3]),
+        Expect(
+            """broadcast_to: shape is [3], but must have at least as many dims as x, whose shape is [2, 3]"""
+        ),
+    )
+    yield BadCall(
+        Call(x, [4, 3]),
+        Expect(
+            """broadcast_to: shape[0] is 4, but must be 2 or -1: x has shape [2, 3], and only a dim of length 1 can be broadcast"""
+        ),
+    )
+    yield BadCall(
+        Call(x, [2, 1]),
+        Expect(
+            """broadcast_to: shape[1] is 1, but must be 3 or -1: x has shape [2, 3], and only a dim of length 1 can be broadcast"""
+        ),
+    )
+    yield BadCall(
+        Call(x, [-2, 2, 3]),
+        Expect("""broadcast_to: shape[0] is -2, but must be -1 or non-negative"""),
+    )
+    yield BadCall(
+        Call(torch.ones(0), [1]),
+        Expect(
+            """broadcast_to: shape[0] is 1, but must be 0 or -1: x has shape [0], and only a dim of length 1 can be broadcast"""
+        ),
+    )
+
+
+RECORD = Record(
+    "broadcast_to", reference, samples, edges, bad_calls, copies_bits=True, differentiable=(0,)
+)

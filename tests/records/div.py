@@ -1,0 +1,110 @@
+import itertools
+import math
+
+import numpy as np
+import torch
+from expecttest import Expect
+
+from tests.casts import round_to, to_numpy
+from tests.tensors import FLOATS, THREAD_EDGES, VECTOR_EDGES, layouts, random_bits, random_values
+
+from .base import BadCall, Call, Record
+
+
+@np.errstate(all="ignore")
+def reference(x, divisor, *, out_dtype=None):
+    tile = [1] * (x.dim() - divisor.dim()) + list(divisor.shape)
+    repeats = [length // max(period, 1) for length, period in zip(x.shape, tile, strict=True)]
+    return round_to(to_numpy(x) / np.tile(to_numpy(divisor), repeats), out_dtype or x.dtype)
+
+
+def away_from_zero(shape, dtype):
+    return ((torch.rand(shape) + 0.5) * (torch.randint(2, shape) * 2 - 1)).to(dtype)
+
+
+def samples():
+    def call(shape, tile, dtype=torch.float32, divisor_dtype=torch.float32, **kwargs):
+        return Call(random_values(shape, dtype), away_from_zero(tile, divisor_dtype), **kwargs)
+
+    for x in layouts((2, 4, 6), torch.float32):
+        yield Call(x, away_from_zero((2, 3), torch.float32))
+    for divisor in layouts((2, 2, 3), torch.float32, away_from_zero):
+        yield Call(random_values((2, 4, 6), torch.float32), divisor)
+    yield from (call((4, 6), tile) for tile in ((), (1,), (6,), (4, 1), (4, 6), (2, 6), (4, 2)))
+    yield call((), ())
+    yield call((0, 4), (3, 2))
+    yield call((0, 4), (0, 4))
+    yield call((4,) * 5, (2,) * 5)
+    yield call((2,) * 10, (2, 1) * 5)
+    for dtype, divisor_dtype in itertools.product(FLOATS, FLOATS):
+        yield call((4, 10), (2, 5), dtype, divisor_dtype)
+        yield call((4, 10), (10,), dtype, dtype, out_dtype=divisor_dtype)
+
+
+def edges():
+    special = torch.tensor([0.0, -0.0, 1.0, -3.0, 6e-8, 65504.0, math.inf, -math.inf, math.nan])
+    for dtype, divisor_dtype, out_dtype in itertools.product(FLOATS, repeat=3):
+        x, divisor = random_bits((9, 1031), dtype), random_bits((1031,), divisor_dtype)
+        yield Call(x, divisor, out_dtype=out_dtype)
+        x = special.to(dtype)[:, None].expand(9, 9)
+        yield Call(x, special.to(divisor_dtype), out_dtype=out_dtype)
+    for dtype in FLOATS:
+        for n in (*VECTOR_EDGES, *THREAD_EDGES):
+            x = random_values((2, 2 * n), dtype)
+            yield from (Call(x, away_from_zero(tile, dtype)) for tile in ((n,), (2, 1), (2, 2)))
+        for x in layouts((66, 130, 38), dtype):
+            yield Call(x, away_from_zero((19, 65, 33), dtype).permute(2, 1, 0))
+    # Just past a 16-bit tie: rounding to float32 first would land on the tie, and then go down.
+    for out_dtype in (torch.float16, torch.bfloat16):
+        tie = 1 + torch.finfo(out_dtype).eps / 2
+        x = torch.tensor([tie + 2**-40, tie, tie - 2**-40, -tie - 2**-40], dtype=torch.float64)
+        yield Call(x, torch.ones(()), out_dtype=out_dtype)
+
+
+def bad_calls():
+    x = torch.ones(2, 6)
+    yield BadCall(
+        Call(x.int(), x),
+        Expect(
+            """div: x has dtype torch.int32, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+    yield BadCall(
+        Call(x, x.long()),
+        Expect(
+            """div: divisor has dtype torch.int64, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+    yield BadCall(
+        Call(x, x[None]),
+        Expect(
+            """div: divisor has shape [1, 2, 6], but must have no more dims than x, whose shape is [2, 6]"""
+        ),
+    )
+    yield BadCall(
+        Call(x, torch.ones(4)),
+        Expect(
+            """div: divisor has shape [4], but each of its dims must divide the matching one of x, whose shape is [2, 6]; 4 does not divide 6"""
+        ),
+    )
+    yield BadCall(
+        Call(x[:1], x),
+        Expect(
+            """div: divisor has shape [2, 6], but each of its dims must divide the matching one of x, whose shape is [1, 6]; 2 does not divide 1"""
+        ),
+    )
+    yield BadCall(
+        Call(x, torch.ones(0)),
+        Expect(
+            """div: divisor has shape [0], but each of its dims must divide the matching one of x, whose shape is [2, 6]; 0 does not divide 6"""
+        ),
+    )
+    yield BadCall(
+        Call(x, x, out_dtype=torch.int32),
+        Expect(
+            """div: out_dtype is torch.int32, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+
+
+RECORD = Record("div", reference, samples, edges, bad_calls, differentiable=(0, 1))

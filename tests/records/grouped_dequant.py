@@ -1,0 +1,79 @@
+import math
+
+import numpy as np
+import torch
+from expecttest import Expect
+
+from tests import casts
+from tests.tensors import FLOATS, random_bits
+
+from . import groups
+from .base import BadCall, Call, Record
+
+DST_TYPES = {dtype: dst_type for dst_type, dtype in casts.TORCH_DTYPES.items()}
+
+
+@np.errstate(all="ignore")
+def reference(y, scale, group_list, *, out_dtype=None, group_list_type=0, padded=False):
+    values = casts.decode(y.view(torch.uint8).numpy(), DST_TYPES[y.dtype])
+    scales = groups.row_scales(y, scale, group_list, group_list_type)
+    return casts.round_to(np.where(scales == 0, 0, values / scales), out_dtype or torch.float32)
+
+
+def every_code(dtype, rows):
+    return torch.arange(256, dtype=torch.uint8).repeat(rows, 1).view(dtype)
+
+
+def samples():
+    yield from groups.samples(torch.uint8, random_bits)
+    for dtype in DST_TYPES:
+        yield Call(random_bits((5, 4), dtype).T, *groups.random_groups(4, 2))
+        for out_dtype in FLOATS:
+            scale, ends = torch.tensor([1.0, 0.0, 3.3]), torch.tensor([1, 2, 3])
+            yield Call(every_code(dtype, 4), scale, ends, out_dtype=out_dtype, padded=True)
+
+
+def edges():
+    scale = torch.tensor([1.0, -0.0, -2.5, 1e-40, 1e38, math.inf, math.nan])
+    for dtype in DST_TYPES:
+        for position, call in enumerate(groups.edges(dtype, random_bits)):
+            yield Call(*call.args, out_dtype=FLOATS[position % 4], **call.kwargs)
+        for out_dtype in FLOATS:
+            yield Call(every_code(dtype, 7), scale, torch.arange(1, 8), out_dtype=out_dtype)
+
+
+def bad_calls():
+    y, scale, ends = torch.ones(4, 2, dtype=torch.uint8), torch.ones(2), torch.tensor([2, 4])
+    yield BadCall(
+        Call(y.float(), scale, ends),
+        Expect(
+            """grouped_dequant: y has dtype torch.float32, but must be torch.uint8, torch.float8_e5m2 or torch.float8_e4m3fn"""
+        ),
+    )
+    yield BadCall(
+        Call(y[:, 0], scale, ends),
+        Expect("""grouped_dequant: y has shape [4], but must have at least 2 dims"""),
+    )
+    yield BadCall(
+        Call(y, scale.double(), ends),
+        Expect("""grouped_dequant: scale has dtype torch.float64, but must be torch.float32"""),
+    )
+    yield BadCall(
+        Call(y, scale, ends[:1]),
+        Expect("""grouped_dequant: group_list has shape [1], but must have that of scale, [2]"""),
+    )
+    yield BadCall(
+        Call(y, scale, ends, out_dtype=torch.int32),
+        Expect(
+            """grouped_dequant: out_dtype is torch.int32, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+    yield BadCall(
+        Call(y, scale, torch.tensor([2, 2])),
+        Expect(
+            """grouped_dequant: group_list ends at row 2, but must end at row 4, the length of dim 0. If these are row counts, pass group_list_type=1. If the rows left over are padding, pass padded=True"""
+        ),
+    )
+
+
+RECORD = Record("grouped_dequant", reference, samples, edges, bad_calls, may_stay_on_cpu=(2,))

@@ -1,0 +1,35 @@
+"""CANN's operators for PyTorch, registered as ``torch.ops.cann``.
+
+The public API is ``__all__``, the ops and ``torch_cann_ops.distributed``. The other submodules are
+internal.
+"""
+
+from . import library as _library  # noqa: F401 (registers the ops)
+from . import transforms as _transforms  # noqa: F401 (registers autograd and vmap rules)
+from .formats import hifloat8
+from .functional import (
+    argmin,
+    broadcast_to,
+    div,
+    grouped_dequant,
+    grouped_quant_max,
+    split_v,
+    split_v_dynamic,
+    split_v_dynamic_dim,
+)
+from .routing.settings import settings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "argmin",
+    "broadcast_to",
+    "div",
+    "grouped_dequant",
+    "grouped_quant_max",
+    "hifloat8",
+    "settings",
+    "split_v",
+    "split_v_dynamic",
+    "split_v_dynamic_dim",
+]

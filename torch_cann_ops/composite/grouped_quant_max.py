@@ -1,0 +1,40 @@
+import torch
+from torch import Tensor
+
+from .. import formats
+from ..meta import grouped_quant_max as meta
+from . import codecs, groups
+
+
+def quantize_block(
+    x: Tensor, scale: Tensor, ends: Tensor, first_row: int, form: formats.Format, round_mode: str
+) -> tuple[Tensor, Tensor]:
+    """The uint8 codes of a non-empty 2-d block, and the float32 bits of each group's amax in it."""
+    group = groups.group_of_rows(ends, first_row, x.shape[0])
+    x = x.float()
+    codes = codecs.encode(x * groups.scale_of_rows(scale, group), form, round_mode)
+    # As integers, magnitudes keep their order and NaN is the largest on every back end.
+    row_max = (x.view(torch.int32) & 0x7FFFFFFF).amax(1, keepdim=True)
+    member = group[:, None] == torch.arange(scale.shape[0], dtype=torch.int32, device=x.device)
+    return codes, (row_max * member.int()).amax(0)
+
+
+def kernel(
+    x: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    round_mode: str | None = None,
+    dst_type: int = 35,
+    *,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> tuple[Tensor, Tensor]:
+    form, round_mode = meta.check(x, scale, group_list, round_mode, dst_type, group_list_type)
+    ends = groups.checked_ends(meta.OP, x, group_list, group_list_type, padded)
+    y, amax = meta.allocate_results(x, scale, form)
+    largest = torch.zeros(scale.shape, dtype=torch.int32, device=x.device)
+    for first_row, source, target in groups.blocks(x, y.view(torch.uint8), scale.shape[0]):
+        codes, block_max = quantize_block(source, scale, ends, first_row, form, round_mode)
+        target.copy_(codes)
+        largest = torch.maximum(largest, block_max)
+    return y, amax.copy_(largest.view(torch.float32))

@@ -1,0 +1,61 @@
+import torch
+from torch import Tensor
+
+from .. import formats
+from . import groups
+from .common import allocate, either
+
+OP = "grouped_quant_max"
+DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+
+
+def check_format(
+    op: str, dst_type: int | torch.dtype, round_mode: str | None
+) -> tuple[formats.Format, str]:
+    """The format, and the round mode with its default filled in."""
+    form = formats.BY_DST_TYPE.get(dst_type)
+    if form is None:
+        raise RuntimeError(
+            f"{op}: dst_type is {dst_type}, but must be torch_cann_ops.hifloat8 (34, 290), "
+            "torch.float8_e5m2 (35, 291) or torch.float8_e4m3fn (36, 292)"
+        )
+    if round_mode is None:
+        return form, form.round_modes[0]
+    if round_mode not in form.round_modes:
+        raise RuntimeError(
+            f"{op}: round_mode is {round_mode!r}, but must be "
+            f"{either([repr(mode) for mode in form.round_modes])} for {form.name}"
+        )
+    return form, round_mode
+
+
+def check(
+    x: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    round_mode: str | None,
+    dst_type: int,
+    group_list_type: int,
+) -> tuple[formats.Format, str]:
+    """The format and the round mode."""
+    groups.check(OP, "x", x, DTYPES, scale, group_list, group_list_type)
+    return check_format(OP, dst_type, round_mode)
+
+
+def allocate_results(x: Tensor, scale: Tensor, form: formats.Format) -> tuple[Tensor, Tensor]:
+    return allocate(OP, x, x.shape, form.dtype), allocate(OP, x, scale.shape, x.dtype)
+
+
+def rule(
+    x: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    round_mode: str | None = None,
+    dst_type: int = 35,
+    *,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> tuple[Tensor, Tensor]:
+    form, _ = check(x, scale, group_list, round_mode, dst_type, group_list_type)
+    groups.check_values_on_meta(OP, x, group_list, group_list_type, padded)
+    return allocate_results(x, scale, form)

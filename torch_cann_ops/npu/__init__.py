@@ -1,0 +1,1 @@
+"""Kernels for Ascend NPUs, which call aclnn."""

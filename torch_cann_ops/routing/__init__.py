@@ -1,0 +1,1 @@
+"""Where each call runs on each Ascend chip. Never imports torch_npu."""

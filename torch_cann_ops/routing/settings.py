@@ -1,0 +1,54 @@
+"""Run-time settings: environment variables, and a context manager that overrides them."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any, Literal
+
+SlowPath = Literal["warn", "allow", "error"]
+
+# For each setting, what its variable may say and what that means; the default first.
+_CHOICES: dict[str, dict[str, Any]] = {
+    "slow_path": {"warn": "warn", "allow": "allow", "error": "error"},
+    "check_values": {"0": False, "1": True},
+}
+_overrides: ContextVar[Mapping[str, Any]] = ContextVar("settings", default=MappingProxyType({}))
+
+
+def current(name: Literal["slow_path", "check_values"]) -> Any:
+    """The value of a setting for this thread."""
+    if name in (overrides := _overrides.get()):
+        return overrides[name]
+    choices, variable = _CHOICES[name], f"TORCH_CANN_OPS_{name.upper()}"
+    text = os.environ.get(variable) or next(iter(choices))
+    if text not in choices:
+        raise ValueError(f"{variable} is {text!r}, but must be one of {', '.join(choices)}")
+    return choices[text]
+
+
+@contextlib.contextmanager
+def settings(
+    *, slow_path: SlowPath | None = None, check_values: bool | None = None
+) -> Iterator[None]:
+    """Override the environment's settings for this thread, inside a ``with`` block.
+
+    Args:
+        slow_path: what a call does when it must run on the AI CPU or on the host: ``"warn"`` (once
+            for each op and dtype), ``"allow"`` or ``"error"``. Overrides
+            ``TORCH_CANN_OPS_SLOW_PATH``.
+        check_values: whether to check a ``group_list`` that is on a device, which stalls the
+            stream. Overrides ``TORCH_CANN_OPS_CHECK_VALUES``.
+    """
+    given = {"slow_path": slow_path, "check_values": check_values}
+    changes = {name: value for name, value in given.items() if value is not None}
+    for name, value in changes.items():
+        allowed = list(_CHOICES[name].values())
+        if value not in allowed:
+            raise ValueError(f"settings: {name} is {value!r}, but must be one of {allowed}")
+    token = _overrides.set({**_overrides.get(), **changes})
+    try:
+        yield
+    finally:
+        _overrides.reset(token)

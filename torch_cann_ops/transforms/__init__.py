@@ -1,0 +1,1 @@
+"""How the ops behave under autograd, vmap, sharding, export and compilation."""

@@ -4,6 +4,8 @@ import tempfile
 import pytest
 import torch
 
+from tests import standin
+
 # The compile cache does not see edits to a rule or a backward formula, so start with an empty one.
 _compile_cache = tempfile.TemporaryDirectory(prefix="inductor-")
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = _compile_cache.name
@@ -12,3 +14,16 @@ os.environ["TORCHINDUCTOR_CACHE_DIR"] = _compile_cache.name
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+def pytest_collection_modifyitems(items):
+    # PyTorch imports an installed torch_npu by itself, which adds `torch.npu`.
+    has_npu = hasattr(torch, "npu") and torch.npu.is_available()
+    missing = {
+        "npu": None if has_npu else "needs an NPU; `python -m tests.npu` runs it on the stand-in",
+        "standin": None if standin.is_active() else "needs the stand-in: `python -m tests.npu`",
+    }
+    for item in items:
+        for marker, reason in missing.items():
+            if reason and item.get_closest_marker(marker):
+                item.add_marker(pytest.mark.skip(reason=reason))

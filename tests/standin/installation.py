@@ -70,6 +70,10 @@ def environment(
         "STANDIN_WORKSPACE_BYTES": str(workspace_bytes),
         "STANDIN_SKIP_KERNELS": str(int(skip_kernels)),
     }
+    variables.pop("ACL_OP_INIT_MODE", None)
+    if soc.startswith("Ascend310P"):
+        # By default a new thread, such as autograd's, starts out on aclop on this chip.
+        variables["ACL_OP_INIT_MODE"] = "0"
     if not vendor:
         del variables["ASCEND_CUSTOM_OPP_PATH"]
     return variables

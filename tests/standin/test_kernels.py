@@ -137,13 +137,23 @@ def test_expanded_bool_goes_through_int32():
     assert out.tolist() == [1, 1]
 
 
+@pytest.fixture
+def private_formats():
+    """Allows them for one test: torch_npu does by default only before the 910B."""
+    torch.npu.config.allow_internal_format = True
+    yield
+    torch.npu.config.allow_internal_format = chip() not in ("910B", "950")
+
+
+@pytest.mark.usefixtures("private_formats")
 def test_fractal_nz_passed_as_nd_is_wrong():
-    if chip() not in ("910B", "950"):
-        return  # torch_npu casts formats without aclnn on the other chips.
     import torch_npu
 
     plain = torch.arange(20.0 * 40).view(20, 40).half()
-    torch.npu.config.allow_internal_format = True
+    if chip() not in ("910B", "950"):
+        with pytest.raises(RuntimeError, match="stand-in lacks"):  # The cast is an aclop there.
+            torch_npu.npu_format_cast(plain.npu(), FORMAT_FRACTAL_NZ)
+        return
     private = torch_npu.npu_format_cast(plain.npu(), FORMAT_FRACTAL_NZ)
     out = blank(20, 40, dtype=torch.float16)
     call("aclnnInplaceCopy", out, private)

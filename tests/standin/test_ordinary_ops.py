@@ -7,6 +7,7 @@ from tests import standin
 
 pytestmark = [
     pytest.mark.standin,
+    pytest.mark.filterwarnings("ignore:Cannot create tensor with internal format"),
     pytest.mark.skipif(not standin.is_active(), reason="needs `python -m tests.standin`"),
 ]
 
@@ -32,6 +33,8 @@ EXPRESSIONS = [
     "x.amax(1), x.amin((0, 1), True), x.amax(), x.max(), x.min(), x.argmin(), x.argmin(0)",
     "x.sum(), x.sum(0, True), m.sum(1, dtype=torch.int32), i.cumsum(1), i.cumsum(0, dtype=i.dtype)",
     "torch.cat([x, y], 1), torch.constant_pad_nd(x, (1, 2), 5), x.index_select(1, j[0] // 4)",
+    "x.mean(), x.mean(1), x.argmax(1), torch.stack([x, y]), i % 4, i % j, torch.tensor(x.equal(y))",
+    "torch.autograd.grad((x.requires_grad_().sigmoid() / y).sum(), x)",
     "x.repeat(2, 1, 3), torch.tensor(x[1, 1].item()), torch.tensor(i.tolist())",
 ]
 
@@ -40,6 +43,13 @@ EXPRESSIONS = [
 def test_matches_cpu(expression):
     i = torch.arange(-6, 6, dtype=torch.int32).view(3, 4)
     operands = {"x": i / 2, "y": i.flip(0) + 0.25, "i": i, "j": i.abs() + 1, "m": i % 3 == 0}
-    expected = eval(expression, {"torch": torch}, operands)
     actual = eval(expression, {"torch": torch}, {k: v.npu() for k, v in operands.items()})
+    expected = eval(expression, {"torch": torch}, operands)
     torch.testing.assert_close([result.cpu() for result in actual], expected)
+
+
+def test_missing_function_is_a_recoverable_error():
+    x = torch.zeros(2).npu()
+    with pytest.raises(RuntimeError, match=r"stand-in lacks|aclnnErf"):
+        x.erf()
+    assert (x + 1).tolist() == [1, 1]

@@ -2,6 +2,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/stack.h>
 
 #include "ops/aten.h"
 
@@ -50,12 +51,33 @@ void PlanSum(Plan& plan, const Tensor& x, const Shape& dims, bool keep, Dtype dt
              [=] { return View(x).sum(dims, keep, ToAten(dtype)); });
 }
 
-void PlanCat(Plan& plan, const std::vector<Tensor>& parts, int64_t dim, const Tensor& out) {
+void PlanMean(Plan& plan, const Tensor& x, const Shape& dims, bool keep, const Tensor& out) {
+  PlanResult(plan, kOtherArithmetic, x, out,
+             [=] { return View(x).mean(dims, keep, ToAten(out.dtype)); });
+}
+
+void PlanArgMax(Plan& plan, const Tensor& x, int64_t dim, bool keep, const Tensor& out) {
+  // Assumed to route as ArgMin does.
+  Accept(plan, x, kArgMin);
+  RequireShape(out, ReducedShape(x.shape, {dim}, keep));
+  if (out.IsEmpty()) return;
+  const Dtype compared = kIntegers.Has(x.dtype) ? kI64 : x.dtype;
+  InsertCast(plan, x.dtype, compared);
+  SetKernel(plan, CoreOf(kArgMin, compared), [=] { View(out).copy_(View(x).argmax(dim, keep)); });
+}
+
+void PlanEqual(Plan& plan, const Tensor& x, const Tensor& y, const Tensor& out) {
+  Accept(plan, x, kLogical);
+  SetKernel(plan, CoreOf(kLogical, x.dtype), [=] { View(out).fill_(View(x).equal(View(y))); });
+}
+
+void PlanJoin(Plan& plan, const std::vector<Tensor>& parts, int64_t dim, bool stack,
+              const Tensor& out) {
   for (const Tensor& part : parts) InsertCast(plan, part.dtype, out.dtype);
   PlanResult(plan, kMove, out, out, [=] {
     std::vector<at::Tensor> views;
     for (const Tensor& part : parts) views.push_back(View(part));
-    return at::cat(views, dim);
+    return stack ? at::stack(views, dim) : at::cat(views, dim);
   });
 }
 
@@ -104,6 +126,11 @@ FULL_REDUCTION(aclnnMin, kReduceMax, v.amin(dims, keep))
 
 ACLNN(aclnnReduceSum, (T x, Ints dims, bool keep, Dtype dtype, T out),
       PlanSum(plan, plan.Read(x), plan.Read(dims), keep, dtype, plan.Read(out)))
+ACLNN(aclnnMean, (T x, Ints dims, bool keep, Dtype /*dtype*/, T out),
+      PlanMean(plan, plan.Read(x), plan.Read(dims), keep, plan.Read(out)))
+ACLNN(aclnnArgMax, (T x, int64_t dim, bool keep, T out),
+      PlanArgMax(plan, plan.Read(x), dim, keep, plan.Read(out)))
+ACLNN(aclnnEqual, (T x, T y, T out), PlanEqual(plan, plan.Read(x), plan.Read(y), plan.Read(out)))
 ACLNN(aclnnCumsum, (T x, int64_t dim, Dtype dtype, T out),
       PlanCumsum(plan, plan.Read(x), dim, dtype, plan.Read(out)))
 
@@ -115,7 +142,9 @@ ACLNN(aclnnArange, (S start, S end, S step, T out),
       PlanArange(plan, plan.Read(start), plan.Read(end), plan.Read(step), plan.Read(out)))
 
 ACLNN(aclnnCat, (const aclTensorList* parts, int64_t dim, T out),
-      PlanCat(plan, plan.Read(parts), dim, plan.Read(out)))
+      PlanJoin(plan, plan.Read(parts), dim, /*stack=*/false, plan.Read(out)))
+ACLNN(aclnnStack, (const aclTensorList* parts, int64_t dim, T out),
+      PlanJoin(plan, plan.Read(parts), dim, /*stack=*/true, plan.Read(out)))
 ACLNN(aclnnConstantPadNd, (T x, Ints padding, S value, T out),
       PlanPad(plan, plan.Read(x), plan.Read(padding), plan.Read(value), plan.Read(out)))
 ACLNN(aclnnIndexSelect, (T x, int64_t dim, T index, T out),

@@ -3,7 +3,26 @@
 from collections.abc import Callable
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch._subclasses import fake_tensor
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.autograd import forward_ad
+
+Op = torch._ops.OpOverload
+
+#: An ``autograd.Function`` that, like a built-in formula, serves one level of ``torch.func`` and
+#: so can be applied from the Autograd key. The public class raises there.
+SingleLevelFunction = torch.autograd.function._SingleLevelFunction
+allow_single_level_functions = enable_single_level_autograd_function
+
+#: Inside it, ops record no history and no views at the current level of ``torch.func``.
+below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
+
+set_forward_mode = forward_ad._set_fwd_grad_enabled
+is_forward_mode_enabled = torch._C._is_fwd_grad_enabled
+
+#: Refuses a false one-element tensor when the graph runs, rather than while it is traced.
+assert_in_graph = torch._assert_async
 
 
 def is_fake(tensor: torch.Tensor) -> bool:
@@ -16,3 +35,34 @@ def check_symbolic(
 ) -> None:
     """Guard on the condition, or defer it to run time if it depends on a tensor's values."""
     torch._check_with(error, condition, message)
+
+
+def is_traced(tensor: torch.Tensor) -> bool:
+    """Like :func:`is_fake`, but for code above the kernels, where placeholders come wrapped."""
+    return fake_tensor.is_fake(tensor)
+
+
+def primal_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor without its tangent at the current level."""
+    return tensor if tensor.is_inference() else forward_ad.unpack_dual(tensor, level=0).primal
+
+
+def has_tangent(tensor: torch.Tensor) -> bool:
+    """Whether forward-mode differentiation is tracking the tensor."""
+    # A compiled graph opens the one dual level without telling `forward_ad`, so ask the tensor.
+    # That makes a view of it, which only dense tensors are sure to support.
+    if tensor.is_inference() or tensor.layout is not torch.strided or tensor.is_nested:
+        return False
+    if hasattr(tensor, "__tensor_flatten__") and forward_ad._current_level < 0:
+        return False
+    return torch._unpack_dual(tensor, 0)[1] is not None
+
+
+def func_transforms_active() -> bool:
+    """Whether the caller runs under ``torch.func.grad``, ``vmap`` or the like."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def in_backward_pass() -> bool:
+    """Whether autograd is running the caller, as it does to recompute a forward pass."""
+    return torch._C._current_graph_task_id() != -1

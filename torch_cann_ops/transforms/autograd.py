@@ -1,0 +1,89 @@
+"""The Autograd kernel, which applies an op's derivative formulas as PyTorch applies its own.
+
+``torch.library.register_autograd`` has no forward mode, gives zeros under ``torch.func.jvp`` and
+raises under ``torch.func.grad``.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _torch_private as private
+
+
+class Derivative:
+    """An op's formulas. They call differentiable ops, which gives the higher orders.
+
+    Attributes:
+        operands: how many of the op's leading arguments can have a gradient.
+    """
+
+    operands = 1
+
+    @staticmethod
+    def save(ctx: Any, result: Any, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+        """Note on ``ctx`` what the formulas need, and return the tensors among it."""
+        return ()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+        """Each operand's gradient. Some of the results' gradients may be None, but not all."""
+        raise NotImplementedError
+
+    @staticmethod
+    def jvp(ctx: Any, saved: list[Tensor], *tangents: Any) -> Any:
+        """The result's tangent. Some of the operands' tangents may be None, but not all."""
+        raise NotImplementedError
+
+
+def register(library: torch.library.Library, op: private.Op, formulas: type[Derivative]) -> None:
+    """Differentiate ``op`` by ``formulas``, in reverse and in forward mode."""
+    apply = _recorder(op, formulas)
+    operands, is_grad_enabled = formulas.operands, torch.is_grad_enabled
+    has_tangent, below_autograd = private.has_tangent, private.below_autograd
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        for operand in args[:operands]:
+            if (operand.requires_grad and is_grad_enabled()) or has_tangent(operand):
+                modes = is_grad_enabled(), private.is_forward_mode_enabled()
+                with private.allow_single_level_functions():
+                    result = apply(*args, kwargs, modes)
+                return list(result) if isinstance(result, tuple) else result
+        with below_autograd():
+            return op(*args, **kwargs)
+
+    library.impl(op, kernel, "Autograd")
+
+
+def _recorder(op: private.Op, formulas: type[Derivative]) -> Callable[..., Any]:
+    """A function that calls ``op`` and records the call for autograd."""
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        *args, kwargs, (reverse_mode, forward_mode) = inputs
+        # A Function turns both modes off, but the outer levels of torch.func still need them.
+        with torch.set_grad_enabled(reverse_mode), private.set_forward_mode(forward_mode):
+            with private.below_autograd():
+                result = op(*args, **kwargs)
+            saved = formulas.save(ctx, result, *args, **kwargs)
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
+        ctx.set_materialize_grads(False)
+        return tuple(result) if isinstance(result, list) else result
+
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        given = any(grad is not None for grad in grads)
+        results = formulas.backward(ctx, *grads) if given else ()
+        return *results, *[None] * (len(ctx.needs_input_grad) - len(results))
+
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        # With forward mode left off, an enclosing jvp would take this tangent for a constant.
+        with private.set_forward_mode(True):
+            saved = [private.primal_of(tensor) for tensor in ctx.saved_tensors]
+            result = formulas.jvp(ctx, saved, *tangents[: formulas.operands])
+        return tuple(result) if isinstance(result, list) else result
+
+    methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+    function: Any = type(f"Cann{formulas.__name__}", (private.SingleLevelFunction,), methods)
+    return function.apply  # type: ignore[no-any-return]

@@ -1,0 +1,276 @@
+"""DelayedScaling in one process: which scales it chooses, and when."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils.checkpoint import checkpoint
+
+from tests import casts
+from tests.tensors import assert_same_bits
+from torch_cann_ops import hifloat8
+from torch_cann_ops.scaling import DelayedScaling, update_scales
+
+from .steps import E4M3FN, batch, state, step
+
+
+@pytest.mark.parametrize(
+    ("dst_type", "target"),
+    [(E4M3FN, 448), (36, 448), (torch.float8_e5m2, 57344), (291, 57344), (hifloat8, 15), (34, 15)],
+)
+def test_scale_starts_at_one_and_then_maps_amax_to_the_target(dst_type, target):
+    scaling = DelayedScaling(2, dst_type)
+    assert scaling.scale.tolist() == [1, 1]
+    assert step(scaling, 4, 0.5) == [target / 4, target * 2]
+
+
+@pytest.mark.parametrize("algo", ["max", "most_recent"])
+@pytest.mark.parametrize("length", [1, 3])
+def test_follows_a_list_for_each_group(algo, length):
+    scaling = DelayedScaling(
+        4, E4M3FN, amax_history_len=length, amax_compute_algo=algo, margin=2, amax_target=300
+    )
+    random = np.random.default_rng(0)
+    histories, scales = [[] for _ in range(4)], [1.0] * 4
+    for _ in range(60):
+        choices = [None, 0, math.nan, math.inf, *random.lognormal(0, 3, 6).astype(np.float32)]
+        amaxes = [choices[index] for index in random.integers(len(choices), size=4)]
+        for group, amax in enumerate(amaxes):
+            if amax and math.isfinite(amax):
+                history = histories[group] = [amax, *histories[group]][:length]
+                scales[group] = np.float32(300) / (max(history) if algo == "max" else amax) / 4
+        assert step(scaling, *amaxes) == scales
+        assert scaling.amax_history.T.tolist() == [(h + [0] * length)[:length] for h in histories]
+        assert scaling.nonfinite.tolist() == [not math.isfinite(amax or 0) for amax in amaxes]
+
+
+@pytest.mark.parametrize("idle", [None, 0], ids=["no tokens", "zero tokens"])
+def test_idle_expert_keeps_its_history_and_scale(idle):
+    scaling = DelayedScaling(3, E4M3FN, amax_history_len=2)
+    step(scaling, 8, 8, idle)
+    step(scaling, 2, 2, idle)
+    for _ in range(5):
+        assert step(scaling, 1, idle, idle)[1:] == [56, 1]
+    assert scaling.amax_history.T.tolist() == [[1, 1], [2, 8], [0, 0]]
+    assert not scaling.nonfinite.any()
+
+
+@pytest.mark.parametrize("dst_type", [34, 35, 36])
+@pytest.mark.parametrize("amax", [1e-38, 1e-45])
+def test_tiny_amax_leaves_the_scale_finite_and_zeros_zero(dst_type, amax):
+    scaling = DelayedScaling(1, dst_type)
+    assert 1e38 < step(scaling, amax)[0] < math.inf
+    x_hat = scaling(torch.tensor([[0.0, 1e-38]]), torch.tensor([1]))
+    assert x_hat.tolist() == [[0, pytest.approx(1e-38, rel=0.125, abs=0)]]
+
+
+def test_huge_amax_leaves_the_scale_positive():
+    assert step(DelayedScaling(1, hifloat8, margin=40), 3e38) == [2.0**-126]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("bad", [math.nan, -math.nan, math.inf])
+def test_nonfinite_amax_in_any_micro_batch_keeps_the_scale(dtype, bad):
+    scaling = DelayedScaling(2, E4M3FN, amax_history_len=2)
+    step(scaling, 2, 2)
+    scaling(*batch([4, 4], dtype))
+    scaling(*batch([bad, 4], dtype))
+    assert step(scaling, 8, 8, dtype=dtype) == [224, 56]
+    assert scaling.nonfinite.tolist() == [True, False]
+    assert scaling.amax_history.T.tolist() == [[2, 0], [8, 2]]
+    assert step(scaling, 4, 4, dtype=dtype) == [112, 56]
+    assert not scaling.nonfinite.any()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_what_the_950_reports_for_nonfinite_values_keeps_the_scale(dtype):
+    largest = torch.tensor(torch.finfo(dtype).max, dtype=dtype)
+    below = (largest.view(torch.int16) - 1).view(dtype).item()
+    scaling = DelayedScaling(3, E4M3FN)
+    step(scaling, 2, 2, 2)
+    assert step(scaling, 0, largest.item(), below, dtype=dtype)[:2] == [224, 224]
+    assert scaling.nonfinite.tolist() == [False, True, False]
+    assert scaling.amax_history[0].tolist() == [2, 2, below]
+
+
+def test_micro_batches_make_one_history_entry():
+    scaling = DelayedScaling(2, E4M3FN, amax_history_len=3)
+    for amaxes in ([1, None], [7, 0], [2, 4]):
+        scaling(*batch(amaxes))
+    assert scaling.scale.tolist() == [1, 1]
+    scaling.update()
+    scaling.update()
+    assert scaling.amax_history.tolist() == [[7, 4], [0, 0], [0, 0]]
+
+
+def train(wrap):
+    """The gradients and the final state of three steps of two micro-batches, of varying length."""
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    scaling = DelayedScaling(2, E4M3FN, amax_history_len=4, group_list_type=1, padded=True)
+    loss = wrap(lambda x, counts: scaling(x * 2, counts).square().sum())
+    gradients = []
+    for rows in range(6, 12):
+        x = torch.randn(rows, 4, requires_grad=True)
+        loss(x, torch.tensor([2, rows - 3])).backward()
+        gradients.append(x.grad)
+        if rows % 2:
+            scaling.update()
+    assert (scaling.amax_history > 0).sum(0).tolist() == [3, 3]
+    return gradients + state(scaling)
+
+
+def recomputed(function, use_reentrant=False):
+    return lambda *args: checkpoint(function, *args, use_reentrant=use_reentrant)
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_recomputation_changes_neither_history_nor_gradients(use_reentrant):
+    assert_same_bits(train(lambda f: recomputed(f, use_reentrant)), train(lambda f: f))
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_compiles_once_for_every_scale_and_length(recompute):
+    backend = CompileCounterWithBackend("aot_eager")
+
+    def wrap(function):
+        function = recomputed(function) if recompute else function
+        return torch.compile(function, backend=backend, fullgraph=True, dynamic=True)
+
+    assert_same_bits(train(wrap), train(lambda f: f))
+    assert backend.frame_count == 1
+
+
+def test_whole_step_compiles_with_inductor():
+    def run(scaling, x, ends):
+        x_hat = scaling(x, ends)
+        y, scale = scaling.quantize(x * 2, ends)
+        update_scales(scaling)
+        return x_hat, y, scale
+
+    torch.compiler.reset()
+    eager, compiled = (DelayedScaling(3, hifloat8, amax_history_len=2) for _ in range(2))
+    run_compiled = torch.compile(run, fullgraph=True)
+    for amaxes in ([3, 7, 1e-38], [1.1, math.nan, 0], [0.7, 9, math.inf]):
+        inputs = batch(amaxes, torch.bfloat16)
+        assert_same_bits(run_compiled(compiled, *inputs), run(eager, *inputs))
+        assert_same_bits(state(compiled), state(eager))
+
+
+def test_update_before_backward_leaves_the_gradient():
+    scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]], requires_grad=True)
+    loss = scaling(x, torch.tensor([1])).square().sum()
+    scaling.update()
+    loss.backward()
+    assert x.grad.tolist() == [[0.625, 10]]
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_update_before_recomputation_is_refused(use_reentrant):
+    scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]], requires_grad=True)
+    loss = recomputed(lambda x: scaling(x, torch.tensor([1])).square().sum(), use_reentrant)(x)
+    scaling.update()
+    with pytest.raises(RuntimeError, match="updated between a forward pass and its recomputation"):
+        loss.backward()
+
+
+def test_quantises_gradients_from_a_hook():
+    scaling, x = DelayedScaling(1, E4M3FN), torch.ones(1, 2, requires_grad=True)
+    step(scaling, 1)
+    x.register_hook(lambda grad: scaling(grad, torch.tensor([1])))
+    (2 * x).sum().backward()
+    scaling.update()
+    assert x.grad.tolist() == [[1, 1]]
+    assert scaling.scale.tolist() == [224]
+
+
+def test_eval_uses_the_scales_and_records_nothing():
+    scaling = DelayedScaling(1, E4M3FN)
+    step(scaling, 2)
+    before = state(scaling.eval())
+    assert scaling(*batch([3])).tolist() == [[pytest.approx(320 / 224), -2]]
+    scaling.quantize(*batch([math.nan]))
+    scaling.update()
+    assert_same_bits(state(scaling), before)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_calibrates_without_gradients_and_then_trains(mode):
+    scaling = DelayedScaling(1, E4M3FN)
+    with mode():
+        assert step(scaling, 2) == [224]
+    assert step(scaling, 4) == [112]
+
+
+def test_quantize_records_and_returns_the_scale_that_made_y():
+    scaling = DelayedScaling(2, hifloat8, round_mode="hybrid", group_list_type=1, padded=True)
+    x = torch.tensor([[16.0], [-3.0], [99.0]], requires_grad=True)
+    y, scale = scaling.quantize(x, torch.tensor([1, 1]))
+    scaling.update()
+    assert casts.decode(y.numpy(), 34).tolist() == [[20], [-3], [0]]
+    assert scale.tolist() == [1, 1]
+    assert scaling.scale.tolist() == [15 / 16, 5]
+
+
+@pytest.mark.parametrize(("amax_target", "percent"), [(None, 2.6), (32768, 10.3)])
+def test_hifloat8_error_depends_on_the_target(amax_target, percent):
+    scaling = DelayedScaling(1, hifloat8, amax_target=amax_target)
+    x, ends = torch.randn(1024, 256), torch.tensor([1024])
+    scaling(x, ends)
+    scaling.update()
+    error = (scaling(x, ends) - x).norm() / x.norm()
+    assert 100 * error.item() == pytest.approx(percent, rel=0.05)
+
+
+def test_update_scales_reaches_every_module_once():
+    shared, other = DelayedScaling(1, E4M3FN, amax_history_len=2), DelayedScaling(2, hifloat8)
+    shared(*batch([2]))
+    other(*batch([3, 5]))
+    update_scales(nn.Sequential(shared, nn.Linear(2, 2), nn.ModuleList([other, shared])))
+    assert shared.amax_history.tolist() == [[2], [0]]
+    assert other.scale.tolist() == [5, 3]
+
+
+def test_reads_no_value_on_the_host():
+    with torch.device("meta"):  # where any read raises
+        scaling = DelayedScaling(3, E4M3FN, group_list_type=1, padded=True)
+        x, counts = torch.empty(8, 4, requires_grad=True), torch.empty(3, dtype=torch.int64)
+    scaling(x, counts).sum().backward()
+    y, _ = scaling.quantize(x, counts)
+    update_scales(scaling)
+    assert y.shape == x.grad.shape == (8, 4)
+
+
+def test_refused_call_records_nothing():
+    scaling = DelayedScaling(2, E4M3FN)
+    before = state(scaling)
+    with pytest.raises(RuntimeError, match="If these are row counts"):
+        scaling(torch.ones(4, 2), torch.tensor([2, 2]))
+    assert_same_bits(state(scaling), before)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error", "rule"),
+    [
+        ("num_groups", 0, ValueError, "a positive integer"),
+        ("num_groups", 2.0, ValueError, "a positive integer"),
+        ("amax_history_len", -1, ValueError, "a positive integer"),
+        ("amax_compute_algo", "mean", ValueError, "'max' or 'most_recent'"),
+        ("amax_target", 0, ValueError, "a positive float32 no greater than 448"),
+        ("amax_target", 449, ValueError, "a positive float32 no greater than 448"),
+        ("amax_target", math.nan, ValueError, "a positive float32 no greater than 448"),
+        ("margin", -1, ValueError, "at least 0"),
+        ("margin", 200, ValueError, "at least 0, and leave amax_target / 2**margin within"),
+        ("dst_type", torch.int8, RuntimeError, "torch_cann_ops.hifloat8"),
+        ("round_mode", "hybrid", RuntimeError, "'rint' for E4M3FN"),
+        ("group_list_type", 2, RuntimeError, "0 (cumulative end rows) or 1"),
+    ],
+)
+def test_bad_arguments(name, value, error, rule):
+    message = f"DelayedScaling: {name} is {value!r}, but must be {rule}"
+    with pytest.raises(error, match=re.escape(message)):
+        DelayedScaling(**{"num_groups": 2, "dst_type": E4M3FN, name: value})

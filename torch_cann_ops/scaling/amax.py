@@ -1,0 +1,39 @@
+"""``amax`` as it is recorded: the int32 bits of a float32 magnitude.
+
+As integers, magnitudes keep their order on every back end. A float maximum may drop a NaN (gloo's
+does) or flush a subnormal.
+"""
+
+import torch
+from torch import Tensor
+
+from ..composite.groups import unchecked_ends
+
+NONFINITE = 0x7F800000  # infinity, which here stands for NaN too
+
+# The 950 reports a 16-bit infinity as the dtype's largest value. That value counts as non-finite on
+# every device, so that all of them choose the same scales.
+_NONFINITE_FROM = {torch.float32: NONFINITE, torch.bfloat16: 0x7F7F0000, torch.float16: 0x477FE000}
+
+
+def to_bits(amax: Tensor, x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
+    """The record of an ``amax`` that ``grouped_quant_max`` found in ``x``."""
+    bits = _magnitude_bits(amax)
+    nonfinite = bits >= _NONFINITE_FROM[x.dtype]
+    if x.device.type == "npu" and x.dtype != torch.float32 and x.numel() > 0:
+        # The 950 reports a 16-bit NaN as 0. One row of the group gives that away without another
+        # pass over x, and a group that really is all zeros is never accused.
+        nonfinite |= (bits == 0) & _first_row_is_nonzero(x.detach(), group_list, group_list_type)
+    return bits.masked_fill(nonfinite, NONFINITE)
+
+
+def _magnitude_bits(values: Tensor) -> Tensor:
+    return values.float().view(torch.int32) & 0x7FFFFFFF
+
+
+def _first_row_is_nonzero(x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
+    """For each group; false for an empty one."""
+    ends = unchecked_ends(x, group_list, group_list_type)
+    starts = torch.cat([ends.new_zeros(1), ends[:-1]])
+    first_rows = x.index_select(0, starts.clamp(0, x.shape[0] - 1)).flatten(1)
+    return (starts < ends) & (_magnitude_bits(first_rows).amax(1) > 0)

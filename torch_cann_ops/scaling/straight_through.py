@@ -1,0 +1,42 @@
+"""Give one tensor the derivative of another, without arithmetic on either.
+
+The usual ``x + (value - x).detach()`` rounds twice, and turns an infinite ``x`` into NaN.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._torch_private import func_transforms_active
+
+
+def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """The bits of ``value``, with the derivative of ``x`` where ``mask`` holds and 0 elsewhere."""
+    if not (torch.compiler.is_compiling() or func_transforms_active()):
+        result: Tensor = _WithoutCopies.apply(x, value, mask)  # type: ignore[no-untyped-call]
+        return result
+    # Dynamo cannot trace a custom jvp, export drops a custom backward, and nested forward-mode
+    # transforms do not see through either. Plain ops suit them all, at the price of two copies.
+    result = torch.empty_like(value).copy_(_masked(x, mask))
+    result.detach().copy_(value)
+    return result
+
+
+def _masked(tensor: Tensor, mask: Tensor | None) -> Tensor:
+    return tensor if mask is None else tensor.where(mask, tensor.new_zeros(()))
+
+
+class _WithoutCopies(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+        ctx.mask = mask
+        return value.detach()  # an input returned as it is could not be modified in place
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return _masked(grad, ctx.mask), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: Tensor | None) -> Tensor:
+        return _masked(tangent, ctx.mask).clone()  # so that x does not share the result's tangent

@@ -18,18 +18,22 @@ from .functional import (
     split_v_dynamic_dim,
 )
 from .routing.settings import settings
+from .scaling import DelayedScaling, grouped_fake_quant, update_scales
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DelayedScaling",
     "argmin",
     "broadcast_to",
     "div",
     "grouped_dequant",
+    "grouped_fake_quant",
     "grouped_quant_max",
     "hifloat8",
     "settings",
     "split_v",
     "split_v_dynamic",
     "split_v_dynamic_dim",
+    "update_scales",
 ]

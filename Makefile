@@ -1,0 +1,50 @@
+# Every target sets up .venv by itself. It needs Python 3.10 or later and a C++17 compiler.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+CXX_SOURCES = $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo test lint bench sweep stress build standin clean
+
+demo: build
+	$(BIN)/python examples/moe_step.py
+
+# Workers that share cores must not spin while they wait.
+test: build standin
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal \
+		-m "not stress and not npu and not standin"
+	$(BIN)/python -m tests.npu
+
+lint: .venv/requirements
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+
+bench: build
+	$(BIN)/python -m benchmarks.headline
+
+sweep: build
+	$(BIN)/python -m benchmarks.sweep
+
+build: .venv/built
+
+.venv/requirements: requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@
+
+.venv/built: .venv/requirements setup.py pyproject.toml $(wildcard csrc/*/*)
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
+	touch $@
+
+# torch_npu without CANN breaks `import torch`, so it stays out of site-packages. It is Linux-only.
+ifeq ($(shell uname),Linux)
+standin: .venv/torch_npu
+	$(MAKE) -C tests/standin PYTHON=$(BIN)/python
+endif
+
+.venv/torch_npu: | .venv/requirements
+	$(BIN)/pip install --quiet --no-deps --target $@ torch_npu==2.13.0
+
+clean:
+	rm -rf .venv build dist *.egg-info torch_cann_ops/*/*.so

@@ -1,0 +1,131 @@
+// A range of elements is cut into boxes, and each box goes to the loop that suits its kind of
+// layout: repeats, splats, a transposition, or rows. In a box, weights are bytes of the output.
+#include "gather.h"
+
+#include "copy_loops.h"
+
+namespace cann_cpu {
+namespace {
+
+struct Box {
+  int64_t unit;  // bytes that are consecutive in both the input and the output
+  int rank = 0;
+  Axis axes[64];
+
+  // Visits every index of the axes from `lowest` outwards, except that the axis `rows` goes to
+  // `kernel` whole, or `chunk` indices at a time.
+  template <class Kernel>
+  void walk(char* to, const char* from, int lowest, int rows, int64_t chunk, Kernel kernel) const {
+    const auto visit = [&](auto& self, char* target, const char* source, int axis, Axis band) {
+      if (axis < lowest) return kernel(target, source, band);
+      const Axis along = axes[axis];
+      for (int64_t i = 0; i < along.size; i += axis == rows ? chunk : 1) {
+        if (axis == rows) band = {std::min(chunk, along.size - i), along.stride, along.weight};
+        self(self, target + i * along.weight, source + i * along.stride, axis - 1, band);
+      }
+    };
+    visit(visit, to, from, rank - 1, Axis{1, 0, 0});
+  }
+
+  // Walks with `rows` as an axis that is long enough to pay for starting a loop.
+  template <class Kernel>
+  void walk_long_axis(char* to, const char* from, int lowest, Kernel kernel) const {
+    int rows = lowest;
+    for (int axis = lowest + 1; axis < rank; ++axis) {
+      const bool is_short = axes[rows].size < 16 && axes[rows].size * axes[rows].weight < 512;
+      if (is_short && axes[axis].size > axes[rows].size) rows = axis;
+    }
+    // The axes inside `rows` come back to each chunk, so it has to stay in the cache.
+    const int64_t chunk =
+        rows == lowest ? INT64_MAX : std::max<int64_t>(8192 / axes[rows].weight, 16);
+    walk(to, from, lowest, rows, chunk, kernel);
+  }
+};
+
+void copy_box(char* to, const char* from, Box& box) {
+  const int64_t unit = box.unit;
+  if (box.rank == 0) return copy(to, from, unit);
+  const Axis columns = box.axes[0], outermost = box.axes[box.rank - 1];
+  const bool fills_lanes = unit <= 8 && (unit & (unit - 1)) == 0 && columns.weight == unit;
+  const bool splats = fills_lanes && columns.stride == 0;
+
+  if (outermost.stride == 0 && outermost.weight < 1024 && !(splats && box.rank == 1)) {
+    --box.rank;
+    copy_box(to, from, box);
+    return repeat(to, outermost.weight, outermost.size * outermost.weight);
+  }
+  if (splats) {
+    return box.walk_long_axis(to, from, 1, [&](char* target, const char* source, Axis rows) {
+      splat_rows(target, source, rows, unit, columns.size * unit);
+    });
+  }
+  const int dense = densest(box.axes, box.rank);
+  const int64_t stride = box.axes[dense].stride;
+  if (dense != 0 && stride < kCacheLine && columns.size * unit >= 16) {
+    const bool in_registers = fills_lanes && stride == unit && box.axes[dense].size * unit >= 16;
+    if (in_registers || columns.stride >= kCacheLine) {
+      const auto band = [&](char* target, const char* source, Axis rows) {
+        if (!in_registers || rows.size * unit < 16) {
+          return copy_band(target, source, rows, columns, unit);
+        }
+        with_move_size<8>(unit, [&](auto lane) {
+          transpose_band<decltype(lane)::value>(target, source, rows, columns);
+        });
+      };
+      return box.walk(to, from, 1, dense, kBandBytes / stride, band);
+    }
+  }
+  box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
+    copy_rows(target, source, rows, unit);
+  });
+}
+
+struct Range {
+  const Layout& layout;
+  int64_t item;
+  Axis batch;
+
+  // Copies elements [begin, end) of the axes up to `axis`, which has `slab` of them in each index.
+  void cut(char* to, const char* from, int axis, int64_t slab, int64_t begin, int64_t end) const {
+    const int64_t stride = layout[axis].stride;
+    const int64_t first = (begin + slab - 1) / slab, last = end / slab;
+    const auto within = [&](int64_t index, int64_t low, int64_t high) {
+      cut(to + (low - begin) * item, from + index * stride, axis - 1, slab / layout[axis - 1].size,
+          low - index * slab, high - index * slab);
+    };
+    if (first > last) return within(last, begin, end);
+    if (begin < first * slab) within(first - 1, begin, first * slab);
+    if (first < last) {
+      whole(to + (first * slab - begin) * item, from + first * stride, axis, last - first);
+    }
+    if (last * slab < end) within(last, last * slab, end);
+  }
+
+  // Copies `count` indices of the axis `top`, with everything inside them.
+  void whole(char* to, const char* from, int top, int64_t count) const {
+    Box box;
+    box.unit = item;
+    int64_t bytes = item;
+    for (int axis = 0; axis <= top; ++axis) {
+      const int64_t size = axis == top ? count : layout[axis].size;
+      if (box.rank == 0 && layout[axis].stride == box.unit) {
+        box.unit *= size;
+      } else if (size > 1) {
+        box.axes[box.rank++] = {size, layout[axis].stride, bytes};
+      }
+      bytes *= size;
+    }
+    if (batch.size > 1) box.axes[box.rank++] = {batch.size, batch.stride, batch.weight * item};
+    copy_box(to, from, box);
+  }
+};
+
+}  // namespace
+
+void gather(const char* from, const Layout& layout, int64_t item, int64_t begin, int64_t end,
+            char* to, Axis batch) {
+  const int top = layout.rank() - 1;
+  Range{layout, item, batch}.cut(to, from, top, layout.count() / layout[top].size, begin, end);
+}
+
+}  // namespace cann_cpu

@@ -1,0 +1,147 @@
+// Presents inputs of any layout to elementwise loops as contiguous spans. What is not contiguous
+// already passes through a buffer that fits in the cache, so there is never a copy of the input.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "gather.h"
+#include "layout.h"
+#include "scratch.h"
+
+namespace cann_cpu {
+
+// `rows` stretches of `width` elements, which start `pitch` apart from the element `first`.
+struct Tile {
+  int64_t first, width, rows, pitch;
+};
+
+struct Span {
+  const char* data;
+  int64_t count;
+};
+
+// One thread's window on one input.
+class Reader {
+ public:
+  static constexpr int64_t kTileRows = 64, kTileWidth = 512;
+
+  Reader(const char* data, const Layout& layout, int64_t item)
+      : data_(data),
+        layout_(layout),
+        item_(item),
+        dense_(layout[densest(layout.begin(), layout.rank())]),
+        direct_(layout.count() == 1 || (layout[0].stride == item &&
+                                        (layout.rank() == 1 || layout[0].size * item >= 1024))),
+        transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
+        capacity_(std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : 8192 / item)),
+        buffer_(direct_ ? 0 : capacity_ * item) {}
+
+  // Whether reading in row-major order would use only part of each cache line. If so, a tile of
+  // rows `pitch()` apart uses all of it.
+  bool wants_tiles() const { return transposed_ && dense_.weight > kTileWidth; }
+  int64_t pitch() const { return dense_.weight; }
+  int64_t rows_from(int64_t first) const { return dense_.size - first / pitch() % dense_.size; }
+
+  void start(const Tile& tile) {
+    tiled_ = tile.rows > 1 && wants_tiles() && tile.pitch == pitch() &&
+             tile.rows <= rows_from(tile.first);
+    window_ = {tile.first, tiled_ ? tile.width : 0, tile.rows, tile.pitch};
+    if (tiled_) {
+      gather(data_, layout_, item_, tile.first, tile.first + tile.width, buffer_.get(),
+             {tile.rows, dense_.stride, tile.width});
+    }
+  }
+
+  // At least one element from `position`, which is in that row of the tile; `limit` is the row's
+  // end.
+  Span read(int64_t row, int64_t position, int64_t limit) {
+    if (direct_) {
+      const Layout::Run run = layout_.run_at(position);
+      return {data_ + run.offset, run.count};
+    }
+    if (tiled_) {
+      const int64_t column = position - window_.first - row * window_.pitch;
+      return {buffer_.get() + (row * window_.width + column) * item_, window_.width - column};
+    }
+    if (position >= window_.first + window_.width) {
+      window_.first = position;
+      window_.width = std::min(capacity_, limit - position);
+      gather(data_, layout_, item_, position, position + window_.width, buffer_.get());
+    }
+    const int64_t used = position - window_.first;
+    return {buffer_.get() + used * item_, window_.width - used};
+  }
+
+ private:
+  const char* const data_;
+  const Layout& layout_;
+  const int64_t item_;
+  const Axis dense_;
+  const bool direct_, transposed_;
+  const int64_t capacity_;
+  const Scratch<char> buffer_;
+  bool tiled_ = false;
+  Tile window_{};
+};
+
+// Calls `body(position, count, data)` until it has seen each element in [begin, end) once, in no
+// set order. `data[i]` points at `count` consecutive elements from the i-th reader.
+template <size_t kInputs, class Body>
+void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, int64_t end,
+                   Body body) {
+  const auto visit = [&](const Tile& tile) {
+    for (Reader* reader : readers) reader->start(tile);
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      const int64_t limit = tile.first + row * tile.pitch + tile.width;
+      for (int64_t position = limit - tile.width; position < limit;) {
+        std::array<const char*, kInputs> data;
+        int64_t count = limit - position;
+        for (size_t i = 0; i < kInputs; ++i) {
+          const Span span = readers[i]->read(row, position, limit);
+          data[i] = span.data;
+          count = std::min(count, span.count);
+        }
+        body(position, count, data);
+        position += count;
+      }
+    }
+  };
+
+  const auto leader =
+      std::find_if(readers.begin(), readers.end(), [](Reader* r) { return r->wants_tiles(); });
+  if (leader == readers.end()) return visit({begin, end - begin, 1, 0});
+  const int64_t pitch = (*leader)->pitch();
+  while (begin < end) {
+    const int64_t width = std::min(pitch - begin % pitch, end - begin);
+    const int64_t rows =
+        width < pitch
+            ? 1
+            : std::min({Reader::kTileRows, (end - begin) / pitch, (*leader)->rows_from(begin)});
+    for (int64_t left = 0; left < width; left += Reader::kTileWidth) {
+      visit({begin + left, std::min(Reader::kTileWidth, width - left), rows, pitch});
+    }
+    begin += rows * width;
+  }
+}
+
+// Calls `step(out, in...)` on blocks of kBlock elements until `count` are done. The last block
+// overlaps the one before; a span shorter than a block is padded with zeros.
+template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
+CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers... in) {
+  if (count >= kBlock) {
+    for (int64_t i = 0; i + kBlock < count; i += kBlock)
+      step(out + i * kOutItem, in + i * kItems...);
+    return step(out + (count - kBlock) * kOutItem, in + (count - kBlock) * kItems...);
+  }
+  const auto padded = [&](const char* data, int item) {
+    std::array<char, kBlock * sizeof(double)> block{};
+    std::memcpy(block.data(), data, count * item);
+    return block;
+  };
+  char result[kBlock * kOutItem];
+  step(result, padded(in, kItems).data()...);
+  std::memcpy(out, result, count * kOutItem);
+}
+
+}  // namespace cann_cpu

@@ -1,0 +1,64 @@
+#include <algorithm>
+
+#include "gather.h"
+#include "kernels.h"
+#include "parallel.h"
+#include "scratch.h"
+
+namespace cann_cpu {
+namespace {
+
+Layout piece_layout(const Input& x, int64_t dim, int64_t size) {
+  Layout layout;
+  for (int64_t d = x.shape.size(); d-- > 0;) {
+    layout.wrap(d == dim ? size : x.shape[d], x.strides[d] * x.item);
+  }
+  return layout;
+}
+
+}  // namespace
+
+void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
+             const std::vector<char*>& outs, int threads) {
+  const int64_t total = x.numel();
+  if (total == 0) return;
+  // x is rows of `row` elements, and each piece takes a stretch of every row.
+  int64_t inner = 1;
+  for (size_t d = dim + 1; d < x.shape.size(); ++d) inner *= x.shape[d];
+  const int64_t row = x.shape[dim] * inner;
+  for (size_t piece = 0; piece < sizes.size(); ++piece) {
+    prefer_huge_pages(outs[piece], total / x.shape[dim] * sizes[piece] * x.item);
+  }
+
+  // Copies the elements of x in [begin, end) to the pieces that they belong to.
+  const auto deal = [&](int64_t begin, int64_t end) {
+    int64_t start = 0;
+    for (size_t piece = 0; piece < sizes.size(); start += sizes[piece++]) {
+      const int64_t width = sizes[piece] * inner;
+      const auto taken_before = [&](int64_t position) {
+        return position / row * width +
+               std::clamp<int64_t>(position % row - start * inner, 0, width);
+      };
+      const int64_t first = taken_before(begin), last = taken_before(end);
+      if (first == last) continue;
+      gather(x.data + start * x.strides[dim] * x.item, piece_layout(x, dim, sizes[piece]), x.item,
+             first, last, outs[piece] + first * x.item);
+    }
+  };
+
+  // Where pieces share cache lines, deal a block at a time so that each line is fetched once.
+  const Layout layout(x);
+  const bool row_major = densest(layout.begin(), layout.rank()) == 0;
+  const int64_t block_rows = std::max<int64_t>((32 << 10) / x.item / row, 64);
+  const int64_t block = row_major && block_rows < total / row ? block_rows * row : total;
+  const int parts = part_count(total * x.item, threads);
+  parallel_for(total, parts, threads, [&](int, int64_t begin, int64_t end) {
+    while (begin < end) {
+      const int64_t count = std::min(block - begin % block, end - begin);
+      deal(begin, begin + count);
+      begin += count;
+    }
+  });
+}
+
+}  // namespace cann_cpu

@@ -1,0 +1,37 @@
+import contextlib
+
+import pytest
+import torch
+
+from torch_cann_ops.cpu import native
+
+
+@pytest.fixture(params=native.instruction_sets())
+def isa(request, monkeypatch):
+    """Run the test on each instruction set that this machine has."""
+    monkeypatch.setattr(native, "kernels", native.load(request.param))
+    return request.param
+
+
+@pytest.fixture
+def poisoned_memory():
+    """Fill new tensors, so that an element left unwritten cannot hold an earlier right answer."""
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def threads():
+    """A context manager that sets the number of threads."""
+
+    @contextlib.contextmanager
+    def use(count):
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    return use

@@ -1,0 +1,25 @@
+import torch
+from torch import Tensor
+
+from ..meta.argmin import check
+from ..meta.common import allocate
+from . import native
+
+
+def kernel(
+    x: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    shape, dtype, dim = check(x, dim, keepdim, out_dtype)
+    out = allocate("argmin", x, shape, dtype)
+    native.kernels.argmin(
+        native.describe("argmin", "x", x),
+        -1 if dim is None else dim,
+        out.data_ptr(),
+        native.CODES[dtype],
+        torch.get_num_threads(),
+    )
+    return out

@@ -1,0 +1,30 @@
+import torch
+from torch import Tensor
+
+from ..meta.common import allocate
+from ..meta.grouped_dequant import OP, check
+from ..meta.groups import read_ends
+from . import native
+
+
+def kernel(
+    y: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    *,
+    out_dtype: torch.dtype | None = None,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> Tensor:
+    _, dtype = check(y, scale, group_list, out_dtype, group_list_type)
+    ends = read_ends(OP, group_list, y.shape[0], group_list_type, padded)
+    out = allocate(OP, y, y.shape, dtype)
+    native.kernels.grouped_dequant(
+        native.describe(OP, "y", y),
+        native.describe(OP, "scale", scale),
+        ends,
+        out.data_ptr(),
+        native.CODES[dtype],
+        torch.get_num_threads(),
+    )
+    return out

@@ -1,0 +1,32 @@
+import torch
+from torch import Tensor
+
+from ..meta.grouped_quant_max import OP, allocate_results, check
+from ..meta.groups import read_ends
+from . import native
+
+
+def kernel(
+    x: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    round_mode: str | None = None,
+    dst_type: int = 35,
+    *,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> tuple[Tensor, Tensor]:
+    form, round_mode = check(x, scale, group_list, round_mode, dst_type, group_list_type)
+    ends = read_ends(OP, group_list, x.shape[0], group_list_type, padded)
+    y, amax = allocate_results(x, scale, form)
+    native.kernels.grouped_quant_max(
+        native.describe(OP, "x", x),
+        native.describe(OP, "scale", scale),
+        ends,
+        round_mode == "hybrid",
+        y.data_ptr(),
+        native.CODES[form.dtype],
+        amax.data_ptr(),
+        torch.get_num_threads(),
+    )
+    return y, amax

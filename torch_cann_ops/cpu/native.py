@@ -1,0 +1,58 @@
+"""The compiled kernels for this CPU, and how tensors are described to them."""
+
+import importlib
+import os
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+# In the order of DType in csrc/cpu/kernels.h.
+_DTYPES = (
+    *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *(torch.float8_e4m3fn, torch.float8_e5m2),
+)
+CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
+_OPAQUE = len(_DTYPES)
+
+
+def load(isa: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"._{isa}", __package__)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            "torch_cann_ops was imported from a checkout that has not been built. Run `make build` "
+            "or `pip install -e .` there; or, to use an installed copy, leave that folder."
+        ) from error
+
+
+def instruction_sets() -> list[str]:
+    """Those that this CPU can run, the fastest last."""
+    return ["baseline", "avx2"] if load("baseline").cpu_has_avx2() else ["baseline"]
+
+
+def _choose() -> str:
+    available = instruction_sets()
+    chosen = os.environ.get("TORCH_CANN_OPS_CPU_ISA") or available[-1]
+    if chosen not in available:
+        raise ValueError(
+            f"TORCH_CANN_OPS_CPU_ISA is {chosen!r}, but on this CPU must be "
+            f"{' or '.join(available)}"
+        )
+    return chosen
+
+
+isa = _choose()
+kernels = load(isa)
+
+
+def describe(op: str, name: str, x: Tensor) -> tuple[int, int, int, torch.Size, tuple[int, ...]]:
+    """A kernel's input. The caller keeps ``x`` alive."""
+    address, dtype = x.data_ptr(), x.dtype
+    # FSDP frees the storage of parameters that it has sharded, and leaves their shapes.
+    if address == x.storage_offset() * dtype.itemsize and x.numel():
+        raise RuntimeError(
+            f"{op}: {name} has shape {list(x.shape)}, but no memory: its storage has been freed"
+        )
+    return address, CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()

@@ -1,6 +1,7 @@
 """Every use of a private PyTorch API, so that a new release has one file to check."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
@@ -9,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
 
 Op = torch._ops.OpOverload
+to_copy = torch.ops.aten._to_copy.default
 
 #: An ``autograd.Function`` that, like a built-in formula, serves one level of ``torch.func`` and
 #: so can be applied from the Autograd key. The public class raises there.
@@ -63,6 +65,38 @@ def func_transforms_active() -> bool:
     return torch._C._are_functorch_transforms_active()
 
 
+def functionalize_active() -> bool:
+    """Whether one of those transforms is ``torch.func.functionalize``."""
+    functorch = torch._C._functorch
+    levels = functorch.get_interpreter_stack() or ()
+    return any(level.key() == functorch.TransformType.Functionalize for level in levels)
+
+
 def in_backward_pass() -> bool:
     """Whether autograd is running the caller, as it does to recompute a forward pass."""
     return torch._C._current_graph_task_id() != -1
+
+
+def writes_to_arguments(op: Op) -> bool:
+    return bool(op._schema.is_mutable)
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """Equal for tensors that share memory, placeholders included."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def find_backend(
+    backend: str | Callable[..., Any], mode: str | None, options: dict[str, Any] | None
+) -> Callable[[torch.fx.GraphModule, Any], Any]:
+    """What ``torch.compile`` would call, given a back end and a ``mode`` or ``options``."""
+    if backend == "inductor":
+        return torch._TorchCompileInductorWrapper(mode, options, None)
+    return torch._TorchCompileWrapper(backend, mode, options, None)
+
+
+def set_dtensor_handler(op: Op, handler: Callable[..., Any]) -> None:
+    """Have DTensor call ``handler(op, args, kwargs)``, below autograd, to run the op."""
+    from torch.distributed.tensor import DTensor
+
+    DTensor._op_dispatcher._custom_op_handlers[op] = handler

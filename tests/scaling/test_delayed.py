@@ -178,6 +178,15 @@ def test_update_before_recomputation_is_refused(use_reentrant):
         loss.backward()
 
 
+def test_func_transforms_work_in_eval_and_refuse_to_record():
+    scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]])
+    gradient = torch.func.grad(lambda x: scaling(x, torch.tensor([1])).square().sum())
+    with pytest.raises(RuntimeError, match="mutate a captured Tensor"):
+        gradient(x)
+    scaling.eval()
+    assert gradient(x).tolist() == [[0.625, 10]]
+
+
 def test_quantises_gradients_from_a_hook():
     scaling, x = DelayedScaling(1, E4M3FN), torch.ones(1, 2, requires_grad=True)
     step(scaling, 1)

@@ -139,6 +139,11 @@ def test_vmap():
         assert_same_bits(torch.vmap(fake_quant, in_dims)(x, scale), torch.stack(expected))
 
 
+def test_functionalize_is_refused():
+    with pytest.raises(RuntimeError, match="would drop the straight-through gradient"):
+        torch.func.jacrev(torch.func.functionalize(fake_quant))(torch.randn(6, 4))
+
+
 def test_per_sample_gradients():
     xs = torch.randn(3, 6, 4)
     gradients = torch.vmap(torch.func.grad(lambda x: fake_quant(x).square().sum()))(xs)

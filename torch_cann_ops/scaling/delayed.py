@@ -112,7 +112,7 @@ class DelayedScaling(nn.Module):
 
     def quantize(self, x: Tensor, group_list: Tensor) -> tuple[Tensor, Tensor]:
         """``y``, as :func:`grouped_quant_max` gives it, and a copy of the scale that made it."""
-        return self._run(grouped_quant_max, x.detach(), group_list), self.scale.clone()
+        return self._run(grouped_quant_max, x, group_list), self.scale.clone()
 
     def update(self, process_group: dist.ProcessGroup | None = None) -> None:
         """Turn what was recorded since the last update into new scales.

@@ -34,15 +34,8 @@ def grouped_fake_quant(
         >>> torch.autograd.grad(x_hat.sum(), x)[0].tolist()
         [[1.0, 1.0], [1.0, 1.0]]
     """
-    scale = scale.detach()
     y, amax = grouped_quant_max(
-        x.detach(),
-        scale,
-        group_list,
-        round_mode,
-        dst_type,
-        group_list_type=group_list_type,
-        padded=padded,
+        x, scale, group_list, round_mode, dst_type, group_list_type=group_list_type, padded=padded
     )
     x_hat = grouped_dequant(
         y, scale, group_list, out_dtype=x.dtype, group_list_type=group_list_type, padded=padded

@@ -8,14 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch_private import func_transforms_active
+from .._torch_private import func_transforms_active, functionalize_active
 
 
 def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
     """The bits of ``value``, with the derivative of ``x`` where ``mask`` holds and 0 elsewhere."""
-    if not (torch.compiler.is_compiling() or func_transforms_active()):
-        result: Tensor = _WithoutCopies.apply(x, value, mask)  # type: ignore[no-untyped-call]
-        return result
+    result: Tensor
+    if not torch.compiler.is_compiling():
+        if not func_transforms_active():
+            result = _WithoutCopies.apply(x, value, mask)  # type: ignore[no-untyped-call]
+            return result
+        if functionalize_active():
+            raise RuntimeError(
+                "grouped_fake_quant: torch.func.functionalize is not supported, as it would drop "
+                "the straight-through gradient. Use torch.compile or torch.export"
+            )
     # Dynamo cannot trace a custom jvp, export drops a custom backward, and nested forward-mode
     # transforms do not see through either. Plain ops suit them all, at the price of two copies.
     result = torch.empty_like(value).copy_(_masked(x, mask))

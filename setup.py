@@ -3,6 +3,7 @@
 import copy
 import platform
 import tempfile
+from collections.abc import Sequence
 from glob import glob
 from pathlib import Path
 
@@ -18,13 +19,14 @@ if platform.machine() == "x86_64":
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mf16c"]
 
 
-def extension(name: str, folder: str, flags: list[str]) -> Extension:
+def extension(name: str, folder: str, flags: list[str], libraries: Sequence[str] = ()) -> Extension:
     return Extension(
         f"torch_cann_ops.{folder}.{name}",
         sources=sorted(glob(f"csrc/{folder}/*.cpp")),
         depends=sorted(glob(f"csrc/{folder}/*.h")),
         define_macros=[("Py_LIMITED_API", "0x030A0000"), ("CANN_MODULE", name)],
         extra_compile_args=[*FLAGS, *flags],
+        libraries=[*libraries],
         language="c++",
         py_limited_api=True,
     )
@@ -61,7 +63,10 @@ class BuildExtensions(build_ext):
 
 
 setup(
-    ext_modules=[extension(f"_{isa}", "cpu", flags) for isa, flags in INSTRUCTION_SETS.items()],
+    ext_modules=[
+        *(extension(f"_{isa}", "cpu", flags) for isa, flags in INSTRUCTION_SETS.items()),
+        extension("_bridge", "npu", [], libraries=["dl"]),
+    ],
     cmdclass={"build_ext": BuildExtensions},
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import composite, cpu, meta
+from . import composite, cpu, meta, npu
+from ._torch_private import is_fake
+from .routing import auditing
 
 Kernel = Callable[..., Any]
 
@@ -16,6 +18,7 @@ class Op(NamedTuple):
     rule: Kernel
     composite: Kernel
     cpu: Kernel | None = None
+    npu: Kernel | None = None
     tags: tuple[torch.Tag, ...] = ()
 
 
@@ -35,18 +38,21 @@ OPS = {
         meta.argmin.rule,
         composite.argmin.kernel,
         cpu.argmin.kernel,
+        npu.argmin.kernel,
     ),
     "broadcast_to": Op(
         "(Tensor x, SymInt[] shape) -> Tensor",
         meta.broadcast_to.rule,
         composite.broadcast_to.kernel,
         cpu.broadcast_to.kernel,
+        npu.broadcast_to.kernel,
     ),
     "split_v": Op(
         "(Tensor x, SymInt[] size_splits, int dim=0) -> Tensor[]",
         meta.split_v.rule,
         composite.split_v.kernel,
         cpu.split_v.kernel,
+        npu.split_v.kernel,
     ),
     "split_v_dynamic": _dynamic_split("(Tensor x, Tensor size_splits, int dim=0) -> Tensor[]"),
     "split_v_dynamic_dim": _dynamic_split("(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]"),
@@ -55,6 +61,7 @@ OPS = {
         meta.div.rule,
         composite.div.kernel,
         cpu.div.kernel,
+        npu.div.kernel,
     ),
     "grouped_quant_max": Op(
         "(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, "
@@ -62,6 +69,7 @@ OPS = {
         meta.grouped_quant_max.rule,
         composite.grouped_quant_max.kernel,
         cpu.grouped_quant_max.kernel,
+        npu.grouped_quant_max.kernel,
     ),
     "grouped_dequant": Op(
         "(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? out_dtype=None, "
@@ -69,18 +77,47 @@ OPS = {
         meta.grouped_dequant.rule,
         composite.grouped_dequant.kernel,
         cpu.grouped_dequant.kernel,
+        npu.grouped_dequant.kernel,
     ),
 }
 
 LIBRARY = torch.library.Library("cann", "DEF")
 
 
+def _audited(name: str, kernel: Kernel) -> Kernel:
+    """The kernel, which also reports each call that it serves to any open ``audit``."""
+    audits = auditing.active
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = kernel(*args, **kwargs)
+        if audits() and not is_fake(args[0]):
+            on_npu = args[0].device.type == "npu"
+            auditing.observe(name, args, kwargs, npu.current_chip().missing if on_npu else ())
+        return result
+
+    return run
+
+
+def _by_vendor(for_ascend: Kernel, for_others: Kernel) -> Kernel:
+    """Other vendors' devices use the PrivateUse1 key too, and any may be set up after us."""
+
+    def run(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return (for_ascend if x.device.type == "npu" else for_others)(x, *args, **kwargs)
+
+    return run
+
+
 def _register(name: str, op: Op) -> None:
     LIBRARY.define(name + op.signature, tags=(torch.Tag.pt2_compliant_tag, *op.tags))
-    torch.library.register_fake(f"cann::{name}", op.rule, lib=LIBRARY)
-    LIBRARY.impl(name, op.composite, "CompositeExplicitAutograd")
-    if op.cpu:
-        LIBRARY.impl(name, op.cpu, "CPU")
+    torch.library.register_fake(f"cann::{name}", _audited(name, op.rule), lib=LIBRARY)
+    if op.cpu is None or op.npu is None:
+        # It calls another op, which is the one that an audit sees.
+        for key in ("CompositeExplicitAutograd", "PrivateUse1"):
+            LIBRARY.impl(name, op.composite, key)
+        return
+    LIBRARY.impl(name, _audited(name, op.composite), "CompositeExplicitAutograd")
+    LIBRARY.impl(name, _audited(name, op.cpu), "CPU")
+    LIBRARY.impl(name, _audited(name, _by_vendor(op.npu, op.composite)), "PrivateUse1")
 
 
 for _entry in OPS.items():

@@ -26,8 +26,12 @@ def kernel(
 ) -> Tensor:
     form, dtype = meta.check(y, scale, group_list, out_dtype, group_list_type)
     ends = groups.checked_ends(meta.OP, y, group_list, group_list_type, padded)
+    return dequantize(y, codecs.decoding_table(form, y.device), scale, ends, dtype)
+
+
+def dequantize(y: Tensor, table: Tensor, scale: Tensor, ends: Tensor, dtype: torch.dtype) -> Tensor:
+    """The op's result, block by block, for checked arguments."""
     out = allocate(meta.OP, y, y.shape, dtype)
-    table = codecs.decoding_table(form, y.device)
     for first_row, source, target in groups.blocks(y.view(torch.uint8), out, scale.shape[0]):
         target.copy_(dequantize_block(source, table, scale, ends, first_row))
     return out

@@ -31,6 +31,13 @@ def kernel(
 ) -> tuple[Tensor, Tensor]:
     form, round_mode = meta.check(x, scale, group_list, round_mode, dst_type, group_list_type)
     ends = groups.checked_ends(meta.OP, x, group_list, group_list_type, padded)
+    return quantize(x, scale, ends, form, round_mode)
+
+
+def quantize(
+    x: Tensor, scale: Tensor, ends: Tensor, form: formats.Format, round_mode: str
+) -> tuple[Tensor, Tensor]:
+    """The op's results, block by block, for checked arguments."""
     y, amax = meta.allocate_results(x, scale, form)
     largest = torch.zeros(scale.shape, dtype=torch.int32, device=x.device)
     for first_row, source, target in groups.blocks(x, y.view(torch.uint8), scale.shape[0]):

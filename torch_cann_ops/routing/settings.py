@@ -7,17 +7,20 @@ from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, Literal
 
+from .scopes import scoped
+
 SlowPath = Literal["warn", "allow", "error"]
 
 # For each setting, what its variable may say and what that means; the default first.
 _CHOICES: dict[str, dict[str, Any]] = {
     "slow_path": {"warn": "warn", "allow": "allow", "error": "error"},
     "check_values": {"0": False, "1": True},
+    "direct_launch": {"0": False, "1": True},
 }
 _overrides: ContextVar[Mapping[str, Any]] = ContextVar("settings", default=MappingProxyType({}))
 
 
-def current(name: Literal["slow_path", "check_values"]) -> Any:
+def current(name: Literal["slow_path", "check_values", "direct_launch"]) -> Any:
     """The value of a setting for this thread."""
     if name in (overrides := _overrides.get()):
         return overrides[name]
@@ -32,7 +35,9 @@ def current(name: Literal["slow_path", "check_values"]) -> Any:
 def settings(
     *, slow_path: SlowPath | None = None, check_values: bool | None = None
 ) -> Iterator[None]:
-    """Override the environment's settings for this thread, inside a ``with`` block.
+    """Override the environment's settings inside a ``with`` block.
+
+    The block covers this thread, and the backward passes that it starts.
 
     Args:
         slow_path: what a call does when it must run on the AI CPU or on the host: ``"warn"`` (once
@@ -47,8 +52,5 @@ def settings(
         allowed = list(_CHOICES[name].values())
         if value not in allowed:
             raise ValueError(f"settings: {name} is {value!r}, but must be one of {allowed}")
-    token = _overrides.set({**_overrides.get(), **changes})
-    try:
+    with scoped(_overrides, {**_overrides.get(), **changes}):
         yield
-    finally:
-        _overrides.reset(token)

@@ -1,0 +1,44 @@
+// torch_npu's task queue, reached through three C++ symbols of libtorch_npu.so.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "call.h"
+
+namespace cann_npu {
+
+// Whether this build lays out std::string and std::function as torch_npu does.
+#if defined(_GLIBCXX_USE_CXX11_ABI) && _GLIBCXX_USE_CXX11_ABI
+inline constexpr bool kCanUseTaskQueue = true;
+#else
+inline constexpr bool kCanUseTaskQueue = false;
+#endif
+
+// Mirrors c10_npu::NPUStream, whose destructor makes functions return it through memory.
+struct NpuStream {
+  ~NpuStream() {}
+  int64_t device_and_id[2];
+};
+
+// In the order in which `connect` takes their addresses.
+struct TaskQueue {
+  void (*run)(const std::string& name, const std::function<int()>& task, bool synchronize);
+  NpuStream (*current_stream)(int8_t device);
+  Handle (*raw_stream)(const NpuStream* stream, bool drain_queue);
+
+  // Launches on the current device and stream, after everything that is already queued. The caller
+  // must not hold the GIL, which torch_npu would lose if the task threw.
+  void submit(const std::shared_ptr<Call>& call, void* workspace) const {
+    const NpuStream stream = current_stream(-1);
+    const auto task = [call, workspace, raw = raw_stream(&stream, false)] {
+      call->launch(workspace, raw);
+      return 0;
+    };
+    run(call->name(), task, false);
+  }
+};
+
+}  // namespace cann_npu

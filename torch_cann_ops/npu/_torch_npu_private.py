@@ -1,0 +1,35 @@
+"""Every use of a private torch_npu API, so that a new release has one file to check."""
+
+import importlib
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+#: The members of ``TaskQueue`` in csrc/npu/task_queue.h: ``OpCommand::RunOpApiV2``,
+#: ``getCurrentNPUStream`` and ``NPUStream::stream(bool)``. The same from torch_npu 2.7.1 to 2.13.
+TASK_QUEUE_SYMBOLS = (
+    "_ZN6at_npu6native9OpCommand10RunOpApiV2ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+    "RKSt8functionIFivEEb",
+    "_ZN7c10_npu19getCurrentNPUStreamEa",
+    "_ZNK7c10_npu9NPUStream6streamEb",
+)
+
+
+def library_path() -> str:
+    """The file that holds those symbols."""
+    (package,) = importlib.import_module("torch_npu").__path__
+    return str(Path(package, "lib", "libtorch_npu.so"))
+
+
+def storage_format(tensor: Tensor) -> int:
+    """The aclFormat of a tensor's storage. ``torch_npu.get_npu_format`` takes thrice as long."""
+    number: int = torch.ops.npu.get_npu_format.default(tensor)
+    return number
+
+
+def whole_storage(tensor: Tensor) -> Tensor:
+    """A tensor with the shape and dtype for which this one's storage was laid out."""
+    extension = importlib.import_module("torch_npu")._C
+    whole: Tensor = extension._tensor_construct_from_storage(tensor.untyped_storage())
+    return whole

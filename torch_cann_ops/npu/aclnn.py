@@ -1,0 +1,113 @@
+"""The one way to launch an aclnn function."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from ..routing import settings
+from . import _bridge, symbols
+from ._bridge import AclnnError
+
+if TYPE_CHECKING:
+    from ._bridge import _Argument, _Descriptor
+
+__all__ = ["MAX_RANK", "AclnnError", "describe", "launch", "uses_task_queue", "view"]
+
+MAX_RANK = 8
+
+# aclDataType, from runtime/include/external/acl/acl_base_rt.h. Other dtypes travel as one of these.
+_DTYPES = {
+    torch.float32: 0,
+    torch.float16: 1,
+    torch.int8: 2,
+    torch.int32: 3,
+    torch.uint8: 4,
+    torch.int16: 6,
+    torch.int64: 9,
+    torch.float64: 11,
+    torch.bfloat16: 27,
+}
+
+
+def describe(tensor: Tensor) -> "_Descriptor":
+    """A tensor as it is, for :func:`launch`."""
+    return view(tensor, tensor.dtype, tensor.shape, tensor.stride())
+
+
+def view(
+    tensor: Tensor,
+    dtype: torch.dtype,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    start: int = 0,
+    acl_type: int | None = None,
+) -> "_Descriptor":
+    """A tensor's memory as elements of a dtype whose size divides that of its own.
+
+    ``start`` counts them from the tensor's first byte. ``acl_type`` names the dtype to CANN.
+    """
+    storage, size = tensor.untyped_storage(), dtype.itemsize
+    offset = int(tensor.storage_offset()) * tensor.itemsize // size + start
+    code = _DTYPES[dtype] if acl_type is None else acl_type
+    return tensor, storage.data_ptr(), storage.nbytes() // size, offset, code, sizes, strides
+
+
+def launch(op: str, function: str, first: "_Descriptor", *others: "_Argument") -> None:
+    """Run an aclnn function on the current stream of its first argument's device.
+
+    The arguments are those of its ``GetWorkspaceSize``, without the last two.
+    """
+    tensor, npu = first[0], _npu()
+    if tensor.get_device() != npu.current_device():
+        with npu.device(tensor.device):
+            return launch(op, function, first, *others)
+    phases = symbols.find_phases(function)
+    if phases is None:
+        raise AclnnError(_not_found(op, function))
+    _bridge.launch(
+        _connection(),
+        op,
+        function,
+        phases[0].address,
+        phases[1].address,
+        (first, *others),
+        lambda size: tensor.new_empty(size, dtype=torch.uint8),
+        _drained_stream,
+    )
+
+
+def uses_task_queue() -> bool:
+    """Whether launches join torch_npu's task queue, or wait for it to empty and go directly."""
+    return not settings.current("direct_launch") and symbols.find_task_queue() is not None
+
+
+@functools.cache
+def _npu() -> Any:
+    return torch.get_device_module("npu")
+
+
+@functools.cache
+def _connection() -> object:
+    addresses = []
+    for name in symbols.SHARED_FUNCTIONS:
+        symbol = symbols.find(name)
+        if symbol is None and name not in symbols.OPTIONAL_FUNCTIONS:
+            raise AclnnError(_not_found("torch_cann_ops", name))
+        addresses.append(symbol.address if symbol else 0)
+    return _bridge.connect(addresses, symbols.find_task_queue() if uses_task_queue() else None)
+
+
+def _drained_stream() -> int:
+    """Reading this attribute waits until torch_npu's queue is empty, but not for the device."""
+    stream: int = _npu().current_stream().npu_stream
+    return stream
+
+
+def _not_found(op: str, name: str) -> str:
+    return (
+        f"{op}: {name} is in none of {', '.join(symbols.search_order())}. "
+        "Run `python -m torch_cann_ops doctor`"
+    )

@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from .. import cpu
+from ..meta.broadcast_to import check
+from ..meta.common import allocate
+from ..routing import routes
+from . import host
+from .copying import gather
+from .device import choose, readable
+
+OP = "broadcast_to"
+
+
+def kernel(x: Tensor, shape: Sequence[int]) -> Tensor:
+    shape = check(x, shape)
+    if choose(routes.broadcast_to, x).engine == "host":
+        return host.run(OP, cpu.broadcast_to.kernel, x, shape)
+    out = allocate(OP, x, shape, x.dtype)
+    if 0 not in shape:
+        x = readable(OP, "x", x)
+        strides = [0] * (len(shape) - x.dim())
+        strides += [
+            0 if size == 1 else step for size, step in zip(x.shape, x.stride(), strict=True)
+        ]
+        gather(OP, out, x, zip(shape, strides, strict=True))
+    return out

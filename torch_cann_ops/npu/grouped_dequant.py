@@ -1,0 +1,36 @@
+import functools
+
+import torch
+from torch import Tensor
+
+from .. import composite, cpu, formats
+from ..composite import codecs
+from ..meta.grouped_dequant import OP, check
+from ..routing import routes
+from . import groups, host
+from .device import choose, readable
+
+
+def kernel(
+    y: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    *,
+    out_dtype: torch.dtype | None = None,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> Tensor:
+    form, dtype = check(y, scale, group_list, out_dtype, group_list_type)
+    if choose(routes.grouped_dequant, y, out_dtype=dtype).engine == "host":
+        options = {"out_dtype": dtype, "group_list_type": group_list_type, "padded": padded}
+        return host.run(OP, cpu.grouped_dequant.kernel, y, scale, group_list, **options)
+    ends = groups.ends_on_device(OP, y, group_list, group_list_type, padded)
+    y, scale = groups.rows_for_composite(OP, "y", y), readable(OP, "scale", scale)
+    table = _pinned_table(form).to(y.device, non_blocking=True)
+    return composite.grouped_dequant.dequantize(y, table, scale, ends, dtype)
+
+
+@functools.cache
+def _pinned_table(form: formats.Format) -> Tensor:
+    """One small copy replaces dozens of launches. A captured graph may repeat it, so it is kept."""
+    return codecs.decoding_table(form, torch.device("cpu")).pin_memory()

@@ -1,0 +1,67 @@
+import torch
+from torch import Tensor
+
+from .. import composite, cpu, formats
+from ..meta.grouped_quant_max import OP, allocate_results, check
+from ..routing import routes
+from . import aclnn, groups, host
+from .copying import dense
+from .device import choose, readable
+
+
+def kernel(
+    x: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    round_mode: str | None = None,
+    dst_type: int = 35,
+    *,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> tuple[Tensor, Tensor]:
+    form, round_mode = check(x, scale, group_list, round_mode, dst_type, group_list_type)
+    route = choose(routes.grouped_quant_max, x, scale, padded=padded)
+    if route.engine == "host":
+        arguments = x, scale, group_list, round_mode, dst_type
+        return host.run(
+            OP,
+            cpu.grouped_quant_max.kernel,
+            *arguments,
+            group_list_type=group_list_type,
+            padded=padded,
+        )
+    ends = groups.ends_on_device(OP, x, group_list, group_list_type, padded)
+    x, scale = groups.rows_for_composite(OP, "x", x), readable(OP, "scale", scale)
+    if route.engine == "composite":
+        return composite.grouped_quant_max.quantize(x, scale, ends, form, round_mode)
+    if not x.numel():
+        # CANN would succeed, and leave amax unwritten.
+        y, amax = allocate_results(x, scale, form)
+        return y, amax.zero_()
+    if not padded:
+        return _quantize(x, scale, ends, form, round_mode)
+    # CANN loses rows, valid ones too, unless the groups cover them all. So the padding is a group.
+    scale = torch.cat([scale, scale.new_zeros(1)])
+    ends = torch.cat([ends, ends.new_full([1], x.shape[0])])
+    y, amax = _quantize(x, scale, ends, form, round_mode)
+    return y, amax[:-1].clone()
+
+
+def _quantize(
+    x: Tensor, scale: Tensor, ends: Tensor, form: formats.Format, round_mode: str
+) -> tuple[Tensor, Tensor]:
+    y, amax = allocate_results(x, scale, form)
+    columns = x.numel() // x.shape[0]
+    matrix = (x.shape[0], columns), (columns, 1)
+    aclnn.launch(
+        OP,
+        "aclnnGroupedQuantMax",
+        aclnn.view(dense(OP, x), x.dtype, *matrix),
+        aclnn.describe(scale),
+        aclnn.describe(ends),
+        round_mode,
+        form.acl_type,
+        aclnn.view(y, y.dtype, *matrix, acl_type=form.acl_type),
+        aclnn.describe(amax),
+    )
+    return y, amax

@@ -1,0 +1,34 @@
+"""What the two grouped ops share."""
+
+import torch
+from torch import Tensor
+
+from ..composite import groups
+from ..meta.groups import read_ends
+from . import aclnn
+from .copying import dense
+from .device import readable
+
+
+def ends_on_device(
+    op: str, data: Tensor, group_list: Tensor, group_list_type: int, padded: bool
+) -> Tensor:
+    """Each group's end row, as int64 on the device of ``data``; checked where that is asked for."""
+    if not group_list.is_cpu:
+        group_list = readable(op, "group_list", group_list)
+        return groups.checked_ends(op, data, group_list, group_list_type, padded)
+    ends = read_ends(op, group_list, data.shape[0], group_list_type, padded)
+    if torch.get_device_module("npu").is_current_stream_capturing():
+        raise RuntimeError(
+            f"{op}: group_list is on the CPU, but must be on {data.device} while a graph is being "
+            "captured, since a replay could not read it again"
+        )
+    # From pinned memory, the copy need not wait for the stream.
+    pinned = torch.tensor(ends, dtype=torch.int64, device="cpu", pin_memory=True)
+    return pinned.to(data.device, non_blocking=True)
+
+
+def rows_for_composite(op: str, name: str, data: Tensor) -> Tensor:
+    """``data`` as torch_npu's own ops can take it: they too stop at 8 dims."""
+    data = readable(op, name, data)
+    return dense(op, data) if data.dim() > aclnn.MAX_RANK and data.numel() else data

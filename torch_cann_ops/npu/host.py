@@ -1,0 +1,30 @@
+"""The last resort: the CPU kernel, with copies. It waits for the stream."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from torch import Tensor
+
+from .device import readable
+
+Result = TypeVar("Result")
+
+
+def run(op: str, kernel: Callable[..., Result], x: Tensor, *args: Any, **kwargs: Any) -> Result:
+    named = zip(inspect.signature(kernel).parameters, (x, *args), strict=False)
+    result: Any = kernel(*(_download(op, name, value) for name, value in named), **kwargs)
+    if isinstance(result, Tensor):
+        return cast(Result, result.to(x.device))
+    return cast(Result, type(result)(tensor.to(x.device) for tensor in result))
+
+
+def _download(op: str, name: str, value: Any) -> Any:
+    """Copies the memory that a tensor spans: gathering it first would need a kernel."""
+    if not isinstance(value, Tensor) or value.is_cpu:
+        return value
+    if not value.numel():
+        return value.new_empty(value.shape, device="cpu")
+    x = readable(op, name, value.detach())
+    span = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.as_strided([span], [1]).cpu().as_strided(x.shape, x.stride())

@@ -1,0 +1,47 @@
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import cpu
+from ..meta.split_v import allocate_pieces, check
+from ..routing import routes
+from . import aclnn, host
+from .copying import dense, gather
+from .device import choose, readable
+
+OP = "split_v"
+
+
+def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
+    sizes, dim = check(x, size_splits, dim)
+    route = choose(routes.split_v, x, sizes, dim)
+    if route.engine == "host":
+        return host.run(OP, cpu.split_v.kernel, x, sizes, dim)
+    pieces = allocate_pieces(x, sizes, dim)
+    if not x.numel():
+        return pieces
+    x = readable(OP, "x", x)
+    # What the AI Core makes of a size of 0 is not known before the 950.
+    filled = [piece for piece, size in zip(pieces, sizes, strict=True) if size]
+    sizes = [size for size in sizes if size]
+    if route.entry_point == "aclnnSplitWithSize":
+        _split(dense(OP, x), sizes, dim, filled, route.carrier or x.dtype)
+    else:
+        for piece, start in zip(filled, itertools.accumulate(sizes, initial=0), strict=False):
+            gather(OP, piece, x, zip(piece.shape, x.stride(), strict=True), start * x.stride(dim))
+    return pieces
+
+
+def _split(
+    x: Tensor, sizes: list[int], dim: int, pieces: list[Tensor], carrier: torch.dtype
+) -> None:
+    outer = math.prod(x.shape[:dim])
+    inner = math.prod(x.shape[dim + 1 :]) * (x.itemsize // carrier.itemsize)
+    source, *targets = (
+        aclnn.view(tensor, carrier, (outer, length, inner), (length * inner, inner, 1))
+        for tensor, length in zip([x, *pieces], [x.shape[dim], *sizes], strict=True)
+    )
+    aclnn.launch(OP, "aclnnSplitWithSize", source, sizes, 1, targets)

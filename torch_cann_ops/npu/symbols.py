@@ -1,0 +1,89 @@
+"""Finding functions in CANN's libraries, in torch_npu's order, so that both call the same code."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..routing import tables
+from . import _bridge, _torch_npu_private
+
+#: The members of ``Cann`` in csrc/npu/cann.h.
+SHARED_FUNCTIONS = (
+    *("aclCreateTensor", "aclCreateIntArray", "aclCreateTensorList"),
+    *("aclDestroyTensor", "aclDestroyIntArray", "aclDestroyTensorList", "aclDestroyAclOpExecutor"),
+    "aclGetRecentErrMsg",
+)
+#: Needed only to clean up when a workspace cannot be allocated.
+OPTIONAL_FUNCTIONS = ("aclDestroyAclOpExecutor",)
+ENTRY_POINTS = tuple(kernel.entry_point for kernel in tables.KERNELS)
+
+_OLDER_LIBRARIES = ("ops_infer", "ops_train", "math", "sparse", "fft", "rand")
+
+
+class Symbol(NamedTuple):
+    address: int
+    library: str
+
+
+def search_order() -> list[str]:
+    """The libraries to try. The dynamic loader finds those that have no folder."""
+    vendors = (Path(folder, "op_api", "lib", "libcust_opapi.so") for folder in _vendor_folders())
+    home = os.environ.get("ASCEND_HOME_PATH")
+    return [
+        *(str(path) for path in vendors if _is_trusted(path)),
+        *sorted(path.name for path in (Path(home, "lib64").glob("libopapi_*.so") if home else ())),
+        "libopapi.so",
+        *(f"libaclnn_{name}.so" for name in _OLDER_LIBRARIES),
+        "libascendcl.so",
+    ]
+
+
+@functools.cache
+def find(name: str) -> Symbol | None:
+    return _find_in(search_order(), name)
+
+
+@functools.cache
+def find_phases(function: str) -> tuple[Symbol, Symbol] | None:
+    """An aclnn function's ``GetWorkspaceSize`` and the function itself."""
+    phase_one, phase_two = find(f"{function}GetWorkspaceSize"), find(function)
+    return (phase_one, phase_two) if phase_one and phase_two else None
+
+
+def find_task_queue() -> list[int] | None:
+    """The addresses through which to reach torch_npu's task queue, if it has them all."""
+    library = [_torch_npu_private.library_path()]
+    found = [_find_in(library, name) for name in _torch_npu_private.TASK_QUEUE_SYMBOLS]
+    if None in found or not _bridge.CAN_USE_TASK_QUEUE:
+        return None
+    return [symbol.address for symbol in found if symbol]
+
+
+def locations() -> dict[str, str | None]:
+    """The file that defines each CANN function that the kernels use, or None if none does."""
+    found = {name: (find_phases(name) or [None])[-1] for name in ENTRY_POINTS}
+    found |= {name: find(name) for name in SHARED_FUNCTIONS}
+    return {name: symbol.library if symbol else None for name, symbol in found.items()}
+
+
+def _find_in(libraries: Sequence[str], name: str) -> Symbol | None:
+    found = (_bridge.find(os.fsencode(library), name) for library in libraries)
+    return next((Symbol(*symbol) for symbol in found if symbol), None)
+
+
+def _vendor_folders() -> Iterator[str | Path]:
+    yield from filter(None, os.environ.get("ASCEND_CUSTOM_OPP_PATH", "").split(":"))
+    opp = os.environ.get("ASCEND_OPP_PATH")
+    if opp and os.access(config := Path(opp, "vendors", "config.ini"), os.R_OK):
+        for line in config.read_text(errors="replace").splitlines():
+            key, _, names = line.partition("=")
+            if key == "load_priority":
+                yield from (config.parent / name for name in names.split(","))
+                return
+
+
+def _is_trusted(library: Path) -> bool:
+    """torch_npu skips a vendor's library unless it belongs to this user or to root."""
+    return os.path.isfile(library) and library.stat().st_uid in (os.getuid(), 0)

@@ -1,0 +1,36 @@
+"""What happens when a call must leave the AI Core."""
+
+import warnings
+
+import torch
+
+from . import settings
+from .chips import Chip
+from .routes import Route, name_of
+
+_PLACES = {"ai_cpu": "the AI CPU", "host": "the host, with copies"}
+_warned: set[tuple[str, torch.dtype]] = set()
+
+
+class SlowPathWarning(UserWarning):
+    """A call ran on the AI CPU or on the host."""
+
+
+class SlowPathError(RuntimeError):
+    """A call needs the AI CPU or the host, and ``settings`` or ``audit`` forbids that."""
+
+
+def describe(route: Route, chip: Chip) -> str:
+    place = _PLACES[route.engine]
+    return f"{route.op}: on {chip.name}, {name_of(route.dtype)} runs on {place}. {route.reason}"
+
+
+def apply_policy(route: Route, chip: Chip) -> None:
+    """Warn of a slow route, refuse it or let it pass, as the ``slow_path`` setting says."""
+    policy = settings.current("slow_path")
+    if policy == "error":
+        raise SlowPathError(f"{describe(route, chip)} The slow_path setting is 'error'.")
+    if policy == "warn" and (route.op, route.dtype) not in _warned:
+        advice = "Set TORCH_CANN_OPS_SLOW_PATH to 'allow' to accept this, or 'error' to refuse it."
+        warnings.warn(f"{describe(route, chip)} {advice}", SlowPathWarning, stacklevel=2)
+        _warned.add((route.op, route.dtype))

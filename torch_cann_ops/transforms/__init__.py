@@ -1,3 +1,3 @@
 """How the ops behave under autograd, vmap, sharding, export and compilation."""
 
-from . import derivatives  # noqa: F401 (registers the rules)
+from . import derivatives, vmap  # noqa: F401 (registers the rules)

@@ -20,6 +20,10 @@ def split_axis(dim: Tensor, rank: int) -> Tensor:
     return (dims == dim.reshape(1)) | (dims - rank == dim.reshape(1))
 
 
+def contiguous_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+
+
 def lengths_of(shape: Sequence[int], device: torch.device) -> Tensor:
     """A shape as a tensor, without fixing its symbolic sizes."""
     return torch.stack([torch.full((), n, dtype=torch.int64, device=device) for n in shape])
@@ -40,20 +44,27 @@ def resolve_sizes(size_splits: Tensor, length: int | Tensor) -> Tensor:
 
 def join(pieces: list[Tensor], shape: Sequence[int], size_splits: Tensor, dim: Tensor) -> Tensor:
     """Undo ``split_v_dynamic_dim``: gather each element of ``shape`` from the flattened pieces."""
-    device = pieces[0].device
-    axis, lengths = split_axis(dim.to(device), len(shape)), lengths_of(shape, device)
-    length = (lengths * axis).sum()
-    inner = torch.where((axis.cumsum(0) > 0) & ~axis, lengths, 1).prod()
-    outer = torch.where(axis.cumsum(0) == 0, lengths, 1).prod()
+    device, rank = pieces[0].device, len(shape)
+    axis = split_axis(dim.to(device), rank)
+    outer, length, inner = (
+        (lengths_of(choices, device) * axis).sum()
+        for choices in (
+            [math.prod(shape[:d]) for d in range(rank)],
+            shape,
+            contiguous_strides(shape),
+        )
+    )
+    sizes = resolve_sizes(size_splits.to(device), length)
+    ends = sizes.cumsum(0)
+    piece_at = (torch.arange(sum(shape), device=device)[:, None] >= ends).sum(1)
     # Seen as a matrix of `outer` rows, each piece is a band of columns.
-    widths = resolve_sizes(size_splits.to(device), length) * inner
-    ends = widths.cumsum(0)
     position = torch.arange(math.prod(shape), device=device)
     row, column = position // (length * inner), position % (length * inner)
-    piece = torch.bucketize(column, ends, right=True)
-    start = (ends - widths)[piece]
-    source = start * outer + row * widths[piece] + column - start
-    return torch.cat([piece.reshape(-1) for piece in pieces]).index_select(0, source).view(shape)
+    piece = piece_at.index_select(0, column // inner)
+    start = ((ends - sizes) * inner).index_select(0, piece)
+    width = (sizes * inner).index_select(0, piece)
+    source = start * outer + row * width + column - start
+    return torch.cat([part.reshape(-1) for part in pieces]).index_select(0, source).view(shape)
 
 
 def group_ends(

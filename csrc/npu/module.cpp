@@ -22,8 +22,11 @@ struct Connection {
   TaskQueue queue;
 };
 
-// Unwinds to `guarded` with Python's error indicator already set.
-struct PythonError {};
+// Carries the pending Python exception to `guarded`, so that destructors run with none set.
+struct PythonError {
+  PythonError() { PyErr_Fetch(&type, &value, &traceback); }
+  PyObject *type, *value, *traceback;
+};
 
 struct Decref {
   void operator()(PyObject* object) const { Py_DECREF(object); }
@@ -178,7 +181,8 @@ template <PyObject* (*function)(PyObject*)>
 PyObject* guarded(PyObject* /*module*/, PyObject* arguments) {
   try {
     return function(arguments);
-  } catch (const PythonError&) {
+  } catch (const PythonError& error) {
+    PyErr_Restore(error.type, error.value, error.traceback);
   } catch (const CannError& error) {
     set_error(aclnn_error, error);
   } catch (const std::invalid_argument& error) {

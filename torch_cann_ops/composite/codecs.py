@@ -77,14 +77,15 @@ def _encode_hifloat8(upper: Tensor, lower: Tensor, *, hybrid: bool) -> Tensor:
     # The last kept mantissa bit: 3, 2, 1 or 0 bits are kept as the exponent moves away from 0.
     step = 16 + (distance > 3).int() * 16 + (distance > 7).int() * 32 + (distance > 15).int() * 64
     dropped = upper & (step - 1)
-    round_up = dropped * 2 >= step
-    alive = exponent >= -23
+    # As integers, since a `where` of bools would run on the AI CPU.
+    round_up = (dropped * 2 >= step).int()
+    alive = (exponent >= -23).int()
     if hybrid:
         threshold = lower & 0x3FFF
         fraction = (dropped * 0x10000 + lower) // (step * 4)  # the top 14 dropped bits
-        round_up = torch.where(distance > 3, fraction >= threshold, round_up)
-        alive = torch.where(exponent == -23, 0x2000 + fraction // 2 >= threshold, alive)
-    rounded = (upper - dropped + round_up.int() * step).clamp(_power(-22), _power(15))
+        round_up = torch.where(distance > 3, (fraction >= threshold).int(), round_up)
+        alive = torch.where(exponent == -23, (0x2000 + fraction // 2 >= threshold).int(), alive)
+    rounded = (upper - dropped + round_up * step).clamp(_power(-22), _power(15))
 
     exponent = rounded // 128 - 127
     distance = exponent.abs()
@@ -93,7 +94,7 @@ def _encode_hifloat8(upper: Tensor, lower: Tensor, *, hybrid: bool) -> Tensor:
     code = torch.where(distance > 3, eighths // 2 + 0x30, near)
     code = torch.where(distance > 7, eighths // 4 + 0x50, code)
     code = code + (exponent < 0).int() * distance.clamp(max=2) * 8
-    return torch.where(exponent < -15, exponent + 23, code) * alive.int()
+    return torch.where(exponent < -15, exponent + 23, code) * alive
 
 
 def _decode_hifloat8(code: Tensor) -> Tensor:

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -6,13 +8,25 @@ from ..meta.common import allocate
 from . import codecs, groups
 
 
+def quotient_table(
+    table: Tensor, scale: Tensor, divide: Callable[[Tensor, Tensor], Tensor] = torch.div
+) -> Tensor:
+    """The result for each of the 256 codes in each group, and then in the padding."""
+    scale = torch.cat([scale, scale.new_zeros(1)])[:, None]
+    return torch.where(scale == 0, torch.zeros_like(scale), divide(table, scale)).reshape(-1)
+
+
+def look_up_block(codes: Tensor, quotients: Tensor, ends: Tensor, first_row: int) -> Tensor:
+    """The float32 results for a 2-d block of uint8 codes."""
+    index = codes.int() + groups.group_of_rows(ends, first_row, codes.shape[0])[:, None] * 256
+    return quotients.index_select(0, index.reshape(-1)).view(codes.shape)
+
+
 def dequantize_block(
     codes: Tensor, table: Tensor, scale: Tensor, ends: Tensor, first_row: int
 ) -> Tensor:
-    """The float32 values of a 2-d block of uint8 codes."""
-    row_scale = groups.scale_of_rows(scale, groups.group_of_rows(ends, first_row, codes.shape[0]))
-    values = table.index_select(0, codes.int().reshape(-1)).view(codes.shape)
-    return torch.where(row_scale == 0, torch.zeros_like(row_scale), values / row_scale)
+    """Both steps, for a caller that has only one block."""
+    return look_up_block(codes, quotient_table(table, scale), ends, first_row)
 
 
 def kernel(
@@ -26,12 +40,12 @@ def kernel(
 ) -> Tensor:
     form, dtype = meta.check(y, scale, group_list, out_dtype, group_list_type)
     ends = groups.checked_ends(meta.OP, y, group_list, group_list_type, padded)
-    return dequantize(y, codecs.decoding_table(form, y.device), scale, ends, dtype)
+    return dequantize(y, quotient_table(codecs.decoding_table(form, y.device), scale), ends, dtype)
 
 
-def dequantize(y: Tensor, table: Tensor, scale: Tensor, ends: Tensor, dtype: torch.dtype) -> Tensor:
+def dequantize(y: Tensor, quotients: Tensor, ends: Tensor, dtype: torch.dtype) -> Tensor:
     """The op's result, block by block, for checked arguments."""
     out = allocate(meta.OP, y, y.shape, dtype)
-    for first_row, source, target in groups.blocks(y.view(torch.uint8), out, scale.shape[0]):
-        target.copy_(dequantize_block(source, table, scale, ends, first_row))
+    for first_row, source, target in groups.blocks(y.view(torch.uint8), out, ends.shape[0]):
+        target.copy_(look_up_block(source, quotients, ends, first_row))
     return out

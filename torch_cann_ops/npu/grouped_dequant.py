@@ -3,12 +3,14 @@ import functools
 import torch
 from torch import Tensor
 
-from .. import composite, cpu, formats
+from .. import cpu, formats
 from ..composite import codecs
+from ..composite.grouped_dequant import dequantize, quotient_table
+from ..composite.subnormals import divide_code_values
 from ..meta.grouped_dequant import OP, check
-from ..routing import routes
+from ..routing import routes, tables
 from . import groups, host
-from .device import choose, readable
+from .device import choose, current_chip, readable
 
 
 def kernel(
@@ -27,7 +29,9 @@ def kernel(
     ends = groups.ends_on_device(OP, y, group_list, group_list_type, padded)
     y, scale = groups.rows_for_composite(OP, "y", y), readable(OP, "scale", scale)
     table = _pinned_table(form).to(y.device, non_blocking=True)
-    return composite.grouped_dequant.dequantize(y, table, scale, ends, dtype)
+    flushes = current_chip().architecture in tables.FLUSHES_SUBNORMALS
+    quotients = quotient_table(table, scale, divide_code_values if flushes else torch.div)
+    return dequantize(y, quotients, ends, dtype)
 
 
 @functools.cache

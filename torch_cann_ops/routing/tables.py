@@ -109,6 +109,8 @@ KERNELS = (ARGMIN, BROADCAST_TO, SPLIT_V, DIV, GROUPED_QUANT_MAX)
 INT32_INDICES = ("310P", UNKNOWN)
 #: Div widens 16-bit operands to float32 by itself here (ops-math/math/real_div).
 DIVIDES_IN_FLOAT32 = ("950",)
+#: Div flushes subnormal operands and results to zero here (opbase, atvoss/util/vec.h).
+FLUSHES_SUBNORMALS = ("950", "960")
 #: The composite 8-bit codecs need IEEE infinities and NaNs, which torch_npu turns off on the other
 #: chips (torch_npu/csrc/core/npu/NpuVariables.cpp).
 RUNS_COMPOSITE_CODECS = ("910B", "950", "960")

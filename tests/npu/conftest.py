@@ -1,0 +1,50 @@
+import pytest
+
+from tests import standin
+from torch_cann_ops import settings
+from torch_cann_ops.npu import _torch_npu_private, aclnn, current_chip, symbols
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "played_as(*socs): on the stand-in, only as these chips")
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        marker = item.get_closest_marker("played_as")
+        return not (marker and standin.is_active()) or standin.soc().startswith(marker.args)
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture
+def slow_paths_allowed():
+    with settings(slow_path="allow"):
+        yield
+
+
+@pytest.fixture(params=["queued", "direct"])
+def launch_mode(request, monkeypatch):
+    """Runs the test as usual, and then as if torch_npu no longer exported its task queue."""
+    if request.param == "direct":
+        monkeypatch.setattr(_torch_npu_private, "TASK_QUEUE_SYMBOLS", ("renamed",) * 3)
+    aclnn._connection.cache_clear()
+    assert aclnn.uses_task_queue() == (request.param == "queued")
+    yield request.param
+    aclnn._connection.cache_clear()
+
+
+@pytest.fixture
+def without(monkeypatch):
+    """A function that hides an aclnn function from this package, though not from torch_npu."""
+    find = symbols.find_phases
+
+    def hide(function):
+        monkeypatch.setattr(
+            symbols, "find_phases", lambda name: None if name == function else find(name)
+        )
+        current_chip.cache_clear()
+
+    yield hide
+    current_chip.cache_clear()

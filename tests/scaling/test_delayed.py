@@ -12,8 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tests import casts
 from tests.tensors import assert_same_bits
-from torch_cann_ops import hifloat8
-from torch_cann_ops.scaling import DelayedScaling, update_scales
+from torch_cann_ops import DelayedScaling, hifloat8, update_scales
 
 from .steps import E4M3FN, batch, state, step
 

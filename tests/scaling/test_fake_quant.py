@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from tests import casts
 from tests.records import groups
 from tests.tensors import assert_same_bits, layouts, random_bits
-from torch_cann_ops.scaling import grouped_fake_quant
+from torch_cann_ops import grouped_fake_quant
 
 SCALE, ENDS = torch.tensor([2.0, 0.5, 300.0]), torch.tensor([2, 2, 5])
 IN_GROUPS = torch.tensor([1.0, 1, 1, 1, 1, 0])[:, None].expand(6, 4)

@@ -101,8 +101,8 @@ def _audited(name: str, kernel: Kernel) -> Kernel:
 def _by_vendor(for_ascend: Kernel, for_others: Kernel) -> Kernel:
     """Other vendors' devices use the PrivateUse1 key too, and any may be set up after us."""
 
-    def run(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        return (for_ascend if x.device.type == "npu" else for_others)(x, *args, **kwargs)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return (for_ascend if hasattr(torch, "npu") else for_others)(*args, **kwargs)
 
     return run
 
@@ -110,6 +110,8 @@ def _by_vendor(for_ascend: Kernel, for_others: Kernel) -> Kernel:
 def _register(name: str, op: Op) -> None:
     LIBRARY.define(name + op.signature, tags=(torch.Tag.pt2_compliant_tag, *op.tags))
     torch.library.register_fake(f"cann::{name}", _audited(name, op.rule), lib=LIBRARY)
+    # Jagged tensors would otherwise be refused with nothing but the op's name.
+    LIBRARY.impl(name, op.rule, "CompositeImplicitAutogradNestedTensor")
     if op.cpu is None or op.npu is None:
         # It calls another op, which is the one that an audit sees.
         for key in ("CompositeExplicitAutograd", "PrivateUse1"):

@@ -138,8 +138,8 @@ PyObject* connect(PyObject* arguments) {
 PyObject* launch(PyObject* arguments) {
   PyObject *capsule, *phase_one, *phase_two, *operands, *allocate, *drained_stream;
   const char *op, *function;
-  checked(PyArg_ParseTuple(arguments, "OssOOO!OO", &capsule, &op, &function, &phase_one, &phase_two,
-                           &PyTuple_Type, &operands, &allocate, &drained_stream));
+  checked(PyArg_ParseTuple(arguments, "OssOOOOO!", &capsule, &op, &function, &phase_one, &phase_two,
+                           &allocate, &drained_stream, &PyTuple_Type, &operands));
   const auto& [cann, queue] =
       *static_cast<Connection*>(checked(PyCapsule_GetPointer(capsule, kConnectionName)));
 
@@ -150,7 +150,7 @@ PyObject* launch(PyObject* arguments) {
   }
   const unsigned long long bytes = (WithoutGil(), call->plan());
 
-  // The allocator reuses memory in stream order, so the tensor may go once the launch is issued.
+  // The allocator reuses memory in stream order, so the workspace may go once the launch is issued.
   Reference workspace;
   void* address = nullptr;
   if (bytes > 0) {

@@ -29,10 +29,10 @@ def launch_mode(request, monkeypatch):
     """Runs the test as usual, and then as if torch_npu no longer exported its task queue."""
     if request.param == "direct":
         monkeypatch.setattr(_torch_npu_private, "TASK_QUEUE_SYMBOLS", ("renamed",) * 3)
-    aclnn._connection.cache_clear()
+    aclnn._launcher.cache_clear()
     assert aclnn.uses_task_queue() == (request.param == "queued")
     yield request.param
-    aclnn._connection.cache_clear()
+    aclnn._launcher.cache_clear()
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ class Cann:
         arguments = arguments or (TENSOR, [5, -(2**40)], -1, "rint", [TENSOR, TENSOR])
         connection = _bridge.connect(shared, None)
         try:
-            _bridge.launch(connection, "op", "aclnnOp", one, two, arguments, allocate, stream)
+            _bridge.launch(connection, "op", "aclnnOp", one, two, allocate, stream, arguments)
         finally:
             assert (self.live, self.bad_frees) == ({}, 0)
 

@@ -147,7 +147,7 @@ def test_failure_in_phase_two_on_the_calling_thread(monkeypatch):
     monkeypatch.setenv(
         "TORCH_CANN_OPS_DIRECT_LAUNCH", str(int(os.environ["TASK_QUEUE_ENABLE"] != "0"))
     )
-    monkeypatch.setattr(aclnn, "_connection", aclnn._connection.__wrapped__)
+    monkeypatch.setattr(aclnn, "_launcher", aclnn._launcher.__wrapped__)
     x = -torch.arange(4.0).npu()
     message = (
         r"argmin: aclnnArgMin failed with status 361001 \(ACLNN_ERR_RUNTIME_ERROR\): .*injected"

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 # The tensor, which this keeps alive; its storage's address and size; then the offset, aclDataType,
 # sizes and strides of the view. Sizes, strides and offsets count elements.
@@ -25,9 +25,9 @@ def launch(
     function: str,
     phase_one: int,
     phase_two: int,
-    arguments: tuple[_Argument, ...],
-    allocate: Callable[[int], Tensor],
+    allocate: Callable[[int], UntypedStorage],
     drained_stream: Callable[[], int],
+    arguments: tuple[_Argument, ...],
     /,
 ) -> None:
     """Run both phases on the current device. ``drained_stream`` serves where there is no queue."""

@@ -1,6 +1,10 @@
-"""Every use of a private torch_npu API, so that a new release has one file to check."""
+"""Every use of a private torch_npu API, so that a new release has one file to check.
+
+Wherever there is an NPU tensor, torch_npu has been imported.
+"""
 
 import importlib
+import sys
 from pathlib import Path
 
 import torch
@@ -22,6 +26,12 @@ def library_path() -> str:
     return str(Path(package, "lib", "libtorch_npu.so"))
 
 
+def current_device() -> int:
+    """``torch.npu.current_device``, without its three frames of lazy initialisation."""
+    index: int = sys.modules["torch_npu"]._C._npu_getDevice()
+    return index
+
+
 def storage_format(tensor: Tensor) -> int:
     """The aclFormat of a tensor's storage. ``torch_npu.get_npu_format`` takes thrice as long."""
     number: int = torch.ops.npu.get_npu_format.default(tensor)
@@ -30,6 +40,6 @@ def storage_format(tensor: Tensor) -> int:
 
 def whole_storage(tensor: Tensor) -> Tensor:
     """A tensor with the shape and dtype for which this one's storage was laid out."""
-    extension = importlib.import_module("torch_npu")._C
+    extension = sys.modules["torch_npu"]._C
     whole: Tensor = extension._tensor_construct_from_storage(tensor.untyped_storage())
     return whole

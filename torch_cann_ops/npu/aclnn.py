@@ -1,8 +1,8 @@
 """The one way to launch an aclnn function."""
 
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from ..routing import settings
 from . import _bridge, symbols
 from ._bridge import AclnnError
+from ._torch_npu_private import current_device
 
 if TYPE_CHECKING:
     from ._bridge import _Argument, _Descriptor
@@ -34,6 +35,10 @@ _DTYPES = {
 
 def describe(tensor: Tensor) -> "_Descriptor":
     """A tensor as it is, for :func:`launch`."""
+    if tensor.is_contiguous() and not tensor.storage_offset():
+        # The usual case, which can do without a Python object for the storage.
+        code = _DTYPES[tensor.dtype]
+        return tensor, tensor.data_ptr(), tensor.numel(), 0, code, tensor.shape, tensor.stride()
     return view(tensor, tensor.dtype, tensor.shape, tensor.stride())
 
 
@@ -55,28 +60,17 @@ def view(
     return tensor, storage.data_ptr(), storage.nbytes() // size, offset, code, sizes, strides
 
 
-def launch(op: str, function: str, first: "_Descriptor", *others: "_Argument") -> None:
+def launch(op: str, function: str, *arguments: "_Argument") -> None:
     """Run an aclnn function on the current stream of its first argument's device.
 
     The arguments are those of its ``GetWorkspaceSize``, without the last two.
     """
-    tensor, npu = first[0], _npu()
-    if tensor.get_device() != npu.current_device():
-        with npu.device(tensor.device):
-            return launch(op, function, first, *others)
-    phases = symbols.find_phases(function)
-    if phases is None:
-        raise AclnnError(_not_found(op, function))
-    _bridge.launch(
-        _connection(),
-        op,
-        function,
-        phases[0].address,
-        phases[1].address,
-        (first, *others),
-        lambda size: tensor.new_empty(size, dtype=torch.uint8),
-        _drained_stream,
-    )
+    device = arguments[0][0].get_device()  # type: ignore[index, union-attr]
+    if device == current_device():
+        _launcher(op, function, device)(arguments)
+    else:
+        with torch.get_device_module("npu").device(device):
+            _launcher(op, function, device)(arguments)
 
 
 def uses_task_queue() -> bool:
@@ -85,24 +79,30 @@ def uses_task_queue() -> bool:
 
 
 @functools.cache
-def _npu() -> Any:
-    return torch.get_device_module("npu")
+def _launcher(op: str, function: str, device: int) -> Callable[[tuple["_Argument", ...]], None]:
+    phases = symbols.find_phases(function)
+    if phases is None:
+        raise AclnnError(_not_found(op, function))
+    one, two = (phase.address for phase in phases)
+    allocate = functools.partial(torch.UntypedStorage, device=torch.device("npu", device))
+    return functools.partial(
+        _bridge.launch, _connect(op), op, function, one, two, allocate, _drained_stream
+    )
 
 
-@functools.cache
-def _connection() -> object:
+def _connect(op: str) -> object:
     addresses = []
     for name in symbols.SHARED_FUNCTIONS:
         symbol = symbols.find(name)
         if symbol is None and name not in symbols.OPTIONAL_FUNCTIONS:
-            raise AclnnError(_not_found("torch_cann_ops", name))
+            raise AclnnError(_not_found(op, name))
         addresses.append(symbol.address if symbol else 0)
     return _bridge.connect(addresses, symbols.find_task_queue() if uses_task_queue() else None)
 
 
 def _drained_stream() -> int:
     """Reading this attribute waits until torch_npu's queue is empty, but not for the device."""
-    stream: int = _npu().current_stream().npu_stream
+    stream: int = torch.get_device_module("npu").current_stream().npu_stream
     return stream
 
 

@@ -1,0 +1,68 @@
+"""The host's cost of a launch beside torch_npu's own, on the stand-in, in each queue mode.
+
+    python -m benchmarks.npu_launch
+
+The stand-in checks each launch and runs no kernel, so this says nothing about speed on a device.
+"""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+
+from tests import standin
+from torch_cann_ops.npu import aclnn
+
+CALLS, ROUNDS = 500, 31
+LIBRARY = torch.library.Library("benchmark", "DEF")
+
+
+def bare_op(x: torch.Tensor) -> Callable[[torch.Tensor, int], torch.Tensor]:
+    """The floor for a kernel written in Python: allocate and launch, with no check and no route."""
+    source, target = aclnn.describe(x), aclnn.describe(x.argmin(1))
+
+    def kernel(x: torch.Tensor, dim: int) -> torch.Tensor:
+        out = x.new_empty(2, dtype=torch.int64)
+        aclnn.launch("bare", "aclnnArgMin", source, dim, False, target)
+        return out
+
+    LIBRARY.define("bare(Tensor x, int dim) -> Tensor")
+    LIBRARY.impl("bare", kernel, "PrivateUse1")
+    LIBRARY.impl("bare", torch.library.fallthrough_kernel, "Autograd")
+    return torch.ops.benchmark.bare.default
+
+
+def measure() -> None:
+    x = torch.ones(2, 4).npu()
+
+    def seconds(argmin: Callable[[torch.Tensor, int], torch.Tensor]) -> float:
+        start = time.perf_counter()
+        for _ in range(CALLS):
+            argmin(x, 1)
+        torch.npu.synchronize()  # so that the queue's thread is paid for too
+        return time.perf_counter() - start
+
+    contenders = {"cann::argmin": torch.ops.cann.argmin.default, "a bare Python kernel": bare_op(x)}
+    for name, argmin in contenders.items():
+        # Alternating, so that both see the same load.
+        ratios = [seconds(argmin) / seconds(torch.argmin) for _ in range(ROUNDS)]
+        low, middle, high = statistics.quantiles(ratios, n=4)
+        print(f"  {name}: {middle:.1f} times torch.argmin (quartiles {low:.1f} to {high:.1f})")
+
+
+def main() -> None:
+    if standin.is_active():
+        return measure()
+    if reason := standin.unavailable_reason():
+        sys.exit(f"Cannot run: {reason}.")
+    for queue_mode in (0, 1, 2):
+        print(f"TASK_QUEUE_ENABLE={queue_mode}", flush=True)
+        environment = standin.environment("Ascend910B4", queue_mode, skip_kernels=True)
+        subprocess.run([sys.executable, "-m", __spec__.name], env=environment, check=True)
+
+
+if __name__ == "__main__":
+    main()

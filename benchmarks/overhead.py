@@ -4,6 +4,7 @@ python benchmarks/overhead.py
 """
 
 import argparse
+import importlib
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import sys, time, torch
 start = time.perf_counter()
 import torch_cann_ops
 seconds = time.perf_counter() - start
-print(seconds, *(name for name in ("torch._dynamo", "torch.distributed.tensor") if name in sys.modules))
+print(seconds, *{"torch._dynamo", "torch.distributed.tensor"} & set(sys.modules))
 """
 
 
@@ -73,4 +74,8 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=40, help="timings of each call")
     options = parser.parse_args()
     report_import(options.imports)
+    report_calls(options.rounds)
+    # From then on, a differentiable op must ask its operands for tangents. Optimisers import it.
+    importlib.import_module("torch._dynamo")
+    print("\nWith Dynamo imported:\n")
     report_calls(options.rounds)

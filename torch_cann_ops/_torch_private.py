@@ -1,5 +1,6 @@
 """Every use of a private PyTorch API, so that a new release has one file to check."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,12 @@ allow_single_level_functions = enable_single_level_autograd_function
 
 #: Inside it, ops record no history and no views at the current level of ``torch.func``.
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
+
+bits_of_keys = torch._C.DispatchKeySet.raw_repr
+#: The dispatch keys of a call on dense CPU tensors, with no mode, transform or subclass involved.
+PLAIN_CPU_KEYS = bits_of_keys(
+    torch._C.DispatchKeySet(torch._C.DispatchKey.CPU).add(torch._C.DispatchKey.AutogradCPU)
+)
 
 set_forward_mode = forward_ad._set_fwd_grad_enabled
 is_forward_mode_enabled = torch._C._is_fwd_grad_enabled
@@ -51,11 +58,13 @@ def primal_of(tensor: torch.Tensor) -> torch.Tensor:
 
 def has_tangent(tensor: torch.Tensor) -> bool:
     """Whether forward-mode differentiation is tracking the tensor."""
-    # A compiled graph opens the one dual level without telling `forward_ad`, so ask the tensor.
-    # That makes a view of it, which only dense tensors are sure to support.
-    if tensor.is_inference() or tensor.layout is not torch.strided or tensor.is_nested:
+    # Asking makes a view, which costs as much as a small op and which not every subclass supports.
+    # There is no need outside a dual level, but Dynamo's graphs open one without telling Python.
+    if forward_ad._current_level < 0 and (
+        "torch._dynamo" not in sys.modules or hasattr(tensor, "__tensor_flatten__")
+    ):
         return False
-    if hasattr(tensor, "__tensor_flatten__") and forward_ad._current_level < 0:
+    if tensor.is_inference() or tensor.layout is not torch.strided or tensor.is_nested:
         return False
     return torch._unpack_dual(tensor, 0)[1] is not None
 
@@ -100,3 +109,14 @@ def set_dtensor_handler(op: Op, handler: Callable[..., Any]) -> None:
     from torch.distributed.tensor import DTensor
 
     DTensor._op_dispatcher._custom_op_handlers[op] = handler
+
+
+def hide_from_dynamo(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep Dynamo out of a kernel and its callees, which it would compile after a graph break.
+
+    Unlike ``torch.compiler.disable``, this imports nothing and adds nothing to a call.
+    """
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    return kernel

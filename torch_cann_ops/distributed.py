@@ -296,7 +296,8 @@ def _register(op: Op, rule: Callable[..., Any], *data: str) -> None:
     def handler(_: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         _check_operands(op.overloadpacket.__name__, data, args)
         with torch.no_grad():  # autograd has already seen the call
-            return rule(*args, **kwargs)
+            detached = (x.detach() if getattr(x, "requires_grad", False) else x for x in args)
+            return rule(*detached, **kwargs)
 
     set_dtensor_handler(op, handler)
 

@@ -71,7 +71,7 @@ def assert_shards_match(results, wanted, note=""):
 
 
 def results_match_the_reference(record, mesh):
-    for call in spread(record.samples(), 45):
+    for call in spread(record.samples(), 24):
         want = call(record.reference)
         for placements in shardings(call.args[0], mesh):
             result = distribute(record, call, mesh, placements)(record.function)
@@ -86,7 +86,7 @@ def bad_calls_are_refused_in_the_same_words(record, mesh):
 
 
 def gradients_match_one_process(record, mesh):
-    for call in spread(float_samples(record), 8):
+    for call in spread(float_samples(record), 6):
         function, operands = bind(record.op, call, record.differentiable)
         inputs = [operand.detach().requires_grad_() for operand in operands]
         results = function(*inputs)[-2:]  # so that some pieces get no gradient

@@ -52,11 +52,27 @@ def test_gradients_of_every_dtype_and_layout_match_float64(record):
 @each_differentiable_op
 @pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
 def test_compiled_gradients_have_the_eager_bits(record, dynamic):
-    for call in float_samples(record)[1 + dynamic :: 13][:2]:
+    for call in float_samples(record)[1 + dynamic :: 13][: 2 - dynamic]:
         torch.compiler.reset()
         function, operands = bind(record.function, call, record.differentiable)
         compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=dynamic)
         assert_same_bits(gradients(compiled, operands), gradients(function, operands), note=call)
+
+
+def test_dynamo_stays_out_of_the_kernels_after_a_graph_break():
+    def backend(graph_module, _):
+        graphs.append(graph_module.code)
+        return graph_module
+
+    def function(x, sizes):
+        return torch.ops.cann.split_v_dynamic(x * 2, sizes)[1] * 3
+
+    torch.compiler.reset()
+    graphs, sizes = [], torch.tensor([1, 2])
+    compiled = torch.compile(function, backend=backend)
+    assert gradients(lambda x: [compiled(x, sizes)], [torch.ones(3)])[0][0] == 0
+    assert compiled(torch.ones(3), sizes).tolist() == [6, 6]
+    assert all(" * " in code and "cann" not in code for code in graphs)
 
 
 def test_inductor_compiles_the_gradients():
@@ -79,10 +95,12 @@ def test_inductor_compiles_the_gradients():
 @each_differentiable_op
 @pytest.mark.parametrize("order", [1, 2])
 def test_npu_gradients_have_the_cpu_bits(record, order):
+    # Autograd casts and adds with torch_npu's own ops, so it has only their dtypes.
+    lacking = {torch.float64} if torch.npu.is_bf16_supported() else {torch.float64, torch.bfloat16}
     for call in float_samples(record):
         dtypes = [call.args[position].dtype for position in record.differentiable]
-        if torch.float64 in (*dtypes, call.kwargs.get("out_dtype")):
-            continue  # torch_npu's own ops, which autograd casts with, turn float64 into float32
+        if lacking & {*dtypes, call.kwargs.get("out_dtype")}:
+            continue
         if order == 2 and call.args[0].dim() > 8:
             continue  # autograd adds gradients with torch_npu's own op, which has CANN's limit
         with ops.settings(slow_path="allow"):

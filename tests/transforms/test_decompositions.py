@@ -22,6 +22,9 @@ from .calls import (
     tensor_positions,
 )
 
+# They reinterpret floats as integers, which the exporter cannot translate.
+WITHOUT_ONNX = {"grouped_quant_max", "grouped_dequant"}
+
 
 class Module(torch.nn.Module):
     def __init__(self, function):
@@ -38,6 +41,10 @@ def lower(function, args, dynamic_shapes=None):
     program = program.run_decompositions(decomposition_table())
     assert "torch.ops.cann" not in program.graph_module.code
     return program
+
+
+def int32(values):
+    return torch.tensor(values, dtype=torch.int32)
 
 
 def small_call(record):
@@ -97,8 +104,8 @@ def test_lowered_programs_take_other_shapes_and_values(programs):
     other_inputs = {
         "argmin": [(x[0],)],
         "split_v": [(x,)],
-        "split_v_dynamic": [(x, torch.tensor(sizes)) for sizes in ([0, 6, 1], [-1, 1, 1])],
-        "split_v_dynamic_dim": [(x, torch.tensor([0, -1, 1]), torch.tensor(d)) for d in (-3, 1, 2)],
+        "split_v_dynamic": [(x, int32(sizes)) for sizes in ([0, 6, 1], [-1, 1, 1])],
+        "split_v_dynamic_dim": [(x, int32([0, -1, 1]), int32([d])) for d in (-3, 1, 2)],
         "div": [(x.transpose(0, 1).contiguous(), torch.rand(3, 4) + 1)],
         "grouped_quant_max": [(x, *groups)],
         "grouped_dequant": [(codes, *groups)],
@@ -124,7 +131,7 @@ def test_lowered_programs_take_other_shapes_and_values(programs):
         ("split_v_dynamic", 1, [1, 1, 1], "split_v: size_splits must total"),
         ("split_v_dynamic", 1, [-1, -1, 4], "split_v: size_splits must total"),
         ("split_v_dynamic_dim", 1, [6, -2, 0], "split_v: size_splits must total"),
-        ("split_v_dynamic_dim", 2, 3, r"split_v: dim must be in \[-3, 2\]"),
+        ("split_v_dynamic_dim", 2, [3], r"split_v: dim must be in \[-3, 2\]"),
         ("grouped_quant_max", 2, [2, 2, 2], "grouped_quant_max: group_list must give groups"),
         ("grouped_dequant", 2, [3, 2, 6], "grouped_dequant: group_list must give groups"),
     ],
@@ -132,7 +139,7 @@ def test_lowered_programs_take_other_shapes_and_values(programs):
 def test_lowered_programs_refuse_bad_values(programs, name, position, values, message):
     program, _, args = programs[name]
     with pytest.raises(RuntimeError, match=message):
-        program.module()(*args[:position], torch.tensor(values), *args[position + 1 :])
+        program.module()(*args[:position], args[position].new_tensor(values), *args[position + 1 :])
 
 
 @each_differentiable_op
@@ -153,9 +160,30 @@ def test_a_graph_back_end_gets_only_aten_in_both_passes(record):
     assert not any("torch.ops.cann" in code for code in graphs)
 
 
-def test_onnx_runtime_matches_the_ops():
+def in_onnx_runtime(program):
     import onnxruntime
 
+    model = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+
+    def run(*args):
+        feed = {spec.name: x.numpy() for spec, x in zip(session.get_inputs(), args, strict=True)}
+        return [torch.from_numpy(result) for result in session.run(None, feed)]
+
+    return run
+
+
+@each_op
+def test_onnx(programs, record):
+    program, call, args = programs[record.name]
+    if record.name in WITHOUT_ONNX:
+        with pytest.raises(torch.onnx.OnnxExporterError, match="No ONNX function found"):
+            in_onnx_runtime(program)
+    else:
+        record.check(call, in_onnx_runtime(program)(*args))
+
+
+def test_onnx_with_ties_nan_narrow_dtypes_and_a_dynamic_batch():
     def model(x, divisor, small):
         quotient = ops.div(ops.broadcast_to(x, (2, -1, -1)), divisor, out_dtype=torch.float16)
         indices = (
@@ -171,8 +199,6 @@ def test_onnx_runtime_matches_the_ops():
         return x, torch.rand(3) + 1, torch.randint(-3, 3, (9, 4), dtype=torch.int16)
 
     program = lower(model, inputs(4), ({0: Dim.DYNAMIC}, None, None))
-    exported = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
-    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    run = in_onnx_runtime(program)
     for args in (inputs(4), inputs(7)):
-        feed = {spec.name: x.numpy() for spec, x in zip(session.get_inputs(), args, strict=True)}
-        assert_same_bits([torch.from_numpy(y) for y in session.run(None, feed)], model(*args))
+        assert_same_bits(run(*args), model(*args))

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from .. import _torch_private as private
+from .._torch_private import PLAIN_CPU_KEYS, bits_of_keys, has_tangent
+from ..routing import auditing
 
 
 class Derivative:
@@ -38,23 +40,33 @@ class Derivative:
         raise NotImplementedError
 
 
-def register(library: torch.library.Library, op: private.Op, formulas: type[Derivative]) -> None:
-    """Differentiate ``op`` by ``formulas``, in reverse and in forward mode."""
-    apply = _recorder(op, formulas)
-    operands, is_grad_enabled = formulas.operands, torch.is_grad_enabled
-    has_tangent, below_autograd = private.has_tangent, private.below_autograd
+def register(
+    library: torch.library.Library,
+    op: private.Op,
+    formulas: type[Derivative],
+    cpu_kernel: Callable[..., Any] | None = None,
+) -> None:
+    """Differentiate ``op`` by ``formulas``, in reverse and in forward mode.
 
-    def kernel(*args: Any, **kwargs: Any) -> Any:
+    ``cpu_kernel`` is called directly when the dispatcher has nothing else to do, since a second
+    pass through it would double the cost of a small call.
+    """
+    apply = _recorder(op, formulas)
+    operands, is_grad_enabled, audits = formulas.operands, torch.is_grad_enabled, auditing.active
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         for operand in args[:operands]:
             if (operand.requires_grad and is_grad_enabled()) or has_tangent(operand):
                 modes = is_grad_enabled(), private.is_forward_mode_enabled()
                 with private.allow_single_level_functions():
                     result = apply(*args, kwargs, modes)
                 return list(result) if isinstance(result, tuple) else result
-        with below_autograd():
+        if cpu_kernel and bits_of_keys(keys) == PLAIN_CPU_KEYS and not audits():
+            return cpu_kernel(*args, **kwargs)
+        with private.below_autograd():
             return op(*args, **kwargs)
 
-    library.impl(op, kernel, "Autograd")
+    library.impl(op, private.hide_from_dynamo(kernel), "Autograd", with_keyset=True)
 
 
 def _recorder(op: private.Op, formulas: type[Derivative]) -> Callable[..., Any]:

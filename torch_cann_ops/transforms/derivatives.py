@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from .. import meta
+from .. import cpu, meta
 from .._torch_private import has_tangent, is_traced
 from ..library import LIBRARY
 from . import autograd, tiles, traceable
@@ -132,7 +132,7 @@ class GroupedDequant(Derivative):
     operands = 2
 
     @staticmethod
-    def backward(ctx: Any, *_: Any) -> NoReturn:
+    def backward(*_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError(
             "grouped_dequant: a derivative was asked for, but the op has none. Detach y and scale, "
             "or use grouped_fake_quant for a straight-through gradient"
@@ -161,12 +161,16 @@ def _multiply(x: Tensor, factor: Tensor | float) -> Tensor:
     )
 
 
-autograd.register(LIBRARY, cann.broadcast_to.default, BroadcastTo)
-autograd.register(LIBRARY, cann.split_v.default, SplitV)
-autograd.register(LIBRARY, cann.split_v_dynamic.default, SplitV)
-autograd.register(LIBRARY, cann.split_v_dynamic_dim.default, SplitV)
-autograd.register(LIBRARY, cann.div.default, Div)
-autograd.register(LIBRARY, cann.grouped_dequant.default, GroupedDequant)
+def _dynamic_split_on_cpu(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[Tensor]:
+    return cpu.split_v.kernel(x, *meta.split_v.read(x, size_splits, dim))
+
+
+autograd.register(LIBRARY, cann.broadcast_to.default, BroadcastTo, cpu.broadcast_to.kernel)
+autograd.register(LIBRARY, cann.split_v.default, SplitV, cpu.split_v.kernel)
+autograd.register(LIBRARY, cann.split_v_dynamic.default, SplitV, _dynamic_split_on_cpu)
+autograd.register(LIBRARY, cann.split_v_dynamic_dim.default, SplitV, _dynamic_split_on_cpu)
+autograd.register(LIBRARY, cann.div.default, Div, cpu.div.kernel)
+autograd.register(LIBRARY, cann.grouped_dequant.default, GroupedDequant, cpu.grouped_dequant.kernel)
 autograd.register(tiles.LIBRARY, tiles.sum_tiles, SumTiles)
 
 # These cost no Python. Their composite forms pass through integers, which ends any history.

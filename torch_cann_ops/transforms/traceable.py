@@ -75,9 +75,13 @@ def group_ends(
     Values are checked when the kernels would check them. The ends are in ``[0, rows]`` regardless.
     """
     values = group_list.long()
-    ends = values.cumsum(-1) if group_list_type == 1 else values
+    ends = values
+    if group_list_type == 1:
+        # The 910B's AI Core has no int64 Cumsum.
+        dtype = torch.int32 if isinstance(rows, int) and rows < 2**31 else torch.int64
+        ends = values.to(dtype).cumsum(-1, dtype=dtype).long()
     if group_list.is_cpu or settings.current("check_values"):
-        valid = ((values >= 0) & (values <= rows)).all(-1)  # so that a total cannot wrap round
+        valid = ((values >= 0) & (values <= rows)).all(-1)  # so a wrapped total is negative
         valid = valid & (ends[..., 1:] >= ends[..., :-1]).all(-1)
         valid = valid & ((ends[..., -1] <= rows) if padded else (ends[..., -1] == rows))
         if is_traced(group_list):

@@ -4,16 +4,16 @@ A rule first checks one example, so that an error quotes the shapes and dims tha
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import meta
-from .._torch_private import is_traced
+from .._torch_private import Op, hide_from_dynamo, is_traced
 from ..library import LIBRARY
-from ..meta.common import known, wrap_dim
+from ..meta.common import known, require, wrap_dim
 from . import tiles, traceable
 
 cann = torch.ops.cann
@@ -95,7 +95,7 @@ def _split_v_dynamic(
     shifted = torch.where(dim == -rank - 1, dim - 1, dim + (dim >= 0))
     pieces = cann.split_v_dynamic_dim.default(x, size_splits, shifted)
     for piece in pieces:
-        meta.common.require(piece.shape[0] == info.batch_size, lambda: "split_v: split the batch")
+        require(piece.shape[0] == info.batch_size, lambda: "split_v: dim names the batch")
     return pieces, 0
 
 
@@ -174,12 +174,16 @@ def _grouped_dequant(
     return values.view(info.batch_size, *y.shape), 0
 
 
-torch.library.register_vmap("cann::argmin", _argmin, lib=LIBRARY)
-torch.library.register_vmap("cann::broadcast_to", _broadcast_to, lib=LIBRARY)
-torch.library.register_vmap("cann::split_v", _split_v, lib=LIBRARY)
-torch.library.register_vmap("cann::split_v_dynamic", _split_v_dynamic, lib=LIBRARY)
-torch.library.register_vmap("cann::split_v_dynamic_dim", _split_v_dynamic, lib=LIBRARY)
-torch.library.register_vmap("cann::div", _div, lib=LIBRARY)
-torch.library.register_vmap("cann::grouped_quant_max", _grouped_quant_max, lib=LIBRARY)
-torch.library.register_vmap("cann::grouped_dequant", _grouped_dequant, lib=LIBRARY)
-torch.library.register_vmap(tiles.sum_tiles, _sum_tiles, lib=tiles.LIBRARY)
+def _register(op: Op, rule: Callable[..., Any], library: torch.library.Library = LIBRARY) -> None:
+    torch.library.register_vmap(op, hide_from_dynamo(rule), lib=library)
+
+
+_register(cann.argmin.default, _argmin)
+_register(cann.broadcast_to.default, _broadcast_to)
+_register(cann.split_v.default, _split_v)
+_register(cann.split_v_dynamic.default, _split_v_dynamic)
+_register(cann.split_v_dynamic_dim.default, _split_v_dynamic)
+_register(cann.div.default, _div)
+_register(cann.grouped_quant_max.default, _grouped_quant_max)
+_register(cann.grouped_dequant.default, _grouped_dequant)
+_register(tiles.sum_tiles, _sum_tiles, tiles.LIBRARY)

@@ -15,7 +15,7 @@ template <class T>
 class Scratch {
  public:
   explicit Scratch(int64_t count)
-      : bytes_(count ? new char[count * sizeof(T) + kCacheLine] : nullptr) {}
+      : bytes_(count > 0 ? new char[count * sizeof(T) + kCacheLine] : nullptr) {}
 
   T* get() const {
     return reinterpret_cast<T*>(bytes_.get() + -uintptr_t(bytes_.get()) % kCacheLine);

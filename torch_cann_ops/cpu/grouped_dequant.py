@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ..meta.common import allocate
+from ..meta.common import allocate, check_storage
 from ..meta.grouped_dequant import OP, check
 from ..meta.groups import read_ends
 from . import native
@@ -17,6 +17,7 @@ def kernel(
     padded: bool = False,
 ) -> Tensor:
     _, dtype = check(y, scale, group_list, out_dtype, group_list_type)
+    check_storage(OP, "group_list", group_list)
     ends = read_ends(OP, group_list, y.shape[0], group_list_type, padded)
     out = allocate(OP, y, y.shape, dtype)
     native.kernels.grouped_dequant(

@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor
 
+from ..meta.common import check_storage
 from ..meta.grouped_quant_max import OP, allocate_results, check
 from ..meta.groups import read_ends
 from . import native
@@ -17,6 +18,7 @@ def kernel(
     padded: bool = False,
 ) -> tuple[Tensor, Tensor]:
     form, round_mode = check(x, scale, group_list, round_mode, dst_type, group_list_type)
+    check_storage(OP, "group_list", group_list)
     ends = read_ends(OP, group_list, x.shape[0], group_list_type, padded)
     y, amax = allocate_results(x, scale, form)
     native.kernels.grouped_quant_max(

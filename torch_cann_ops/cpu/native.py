@@ -7,6 +7,8 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from ..meta.common import check_storage
+
 # In the order of DType in csrc/cpu/kernels.h.
 _DTYPES = (
     *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -49,10 +51,6 @@ kernels = load(isa)
 
 def describe(op: str, name: str, x: Tensor) -> tuple[int, int, int, torch.Size, tuple[int, ...]]:
     """A kernel's input. The caller keeps ``x`` alive."""
-    address, dtype = x.data_ptr(), x.dtype
-    # FSDP frees the storage of parameters that it has sharded, and leaves their shapes.
-    if address == x.storage_offset() * dtype.itemsize and x.numel():
-        raise RuntimeError(
-            f"{op}: {name} has shape {list(x.shape)}, but no memory: its storage has been freed"
-        )
-    return address, CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()
+    check_storage(op, name, x)
+    dtype = x.dtype
+    return x.data_ptr(), CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()

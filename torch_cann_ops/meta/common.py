@@ -64,6 +64,20 @@ def check_device(
         )
 
 
+def check_storage(op: str, name: str, tensor: Tensor) -> None:
+    """Refuse a tensor that reaches past its storage, as FSDP leaves the parameters it has freed.
+
+    Kernels call this, since fake tensors have no storage.
+    """
+    extent = tensor.numel()
+    if extent and not tensor.is_contiguous():
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        extent = 1 + sum((size - 1) * stride for size, stride in steps)
+    have = tensor.untyped_storage().nbytes()
+    if extent and have < (need := (tensor.storage_offset() + extent) * tensor.element_size()):
+        raise RuntimeError(f"{op}: {name} needs {need} bytes, but its storage has only {have}")
+
+
 def check_out_dtype(op: str, out_dtype: torch.dtype, dtypes: Collection[torch.dtype]) -> None:
     if out_dtype not in dtypes:
         raise RuntimeError(f"{op}: out_dtype is {out_dtype}, but must be {either(dtypes)}")

@@ -90,12 +90,15 @@ def assert_same_bits(actual, expected, *, nan_payloads=False, note=""):
     """Compare tensors or lists of them. Any two NaNs are equal unless `nan_payloads` is set."""
     for got, want in zip(as_list(actual), as_list(expected), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype), note
-        differs = (to_bytes(got) != to_bytes(want)).any(-1)
+        got_bytes, want_bytes = to_bytes(got), to_bytes(want)
+        if torch.equal(got_bytes, want_bytes):
+            continue
+        differs = (got_bytes != want_bytes).any(-1)
         if got.dtype in FLOATS and not nan_payloads:
             differs &= ~(got.cpu().isnan() & want.cpu().isnan())
         if differs.any():
             first = tuple(differs.nonzero()[0].tolist())
             raise AssertionError(
                 f"{differs.sum()} of {differs.numel()} elements differ, first at {first}: bytes "
-                f"{to_bytes(got)[first].tolist()}, not {to_bytes(want)[first].tolist()}. {note}"
+                f"{got_bytes[first].tolist()}, not {want_bytes[first].tolist()}. {note}"
             )

@@ -1,16 +1,22 @@
 import contextlib
+import os
 
 import pytest
 import torch
 
+from tests.aarch64 import emulated
 from torch_cann_ops.cpu import native
 
 
-@pytest.fixture(params=native.instruction_sets())
+@pytest.fixture(params=["neon"] if os.environ.get("EMULATE_AARCH64") else native.instruction_sets())
 def isa(request, monkeypatch):
-    """Run the test on each instruction set that this machine has."""
-    monkeypatch.setattr(native, "kernels", native.load(request.param))
-    return request.param
+    """Run the test on each instruction set that this machine has, or on emulated NEON."""
+    is_emulated = request.param == "neon"
+    kernels = emulated.Kernels() if is_emulated else native.load(request.param)
+    monkeypatch.setattr(native, "kernels", kernels)
+    yield
+    if is_emulated:
+        kernels.process.communicate()
 
 
 @pytest.fixture

@@ -1,18 +1,36 @@
 # Every target sets up .venv by itself. It needs Python 3.10 or later and a C++17 compiler.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+# Workers that share cores must not spin while they wait.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 CXX_SOURCES = $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test lint bench sweep stress build standin clean
+.PHONY: demo test test-aarch64 test-sanitized test-wheel stress lint bench sweep build standin clean
 
 demo: build
 	$(BIN)/python examples/moe_step.py
 
-# Workers that share cores must not spin while they wait.
 test: build standin
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal \
-		-m "not stress and not npu and not standin"
+	$(PYTEST) -m "not stress and not npu and not standin"
 	$(BIN)/python -m tests.npu
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-aarch64: build
+	$(MAKE) -j2 -C tests/aarch64
+	EMULATE_AARCH64=1 $(PYTEST) -k neon tests/cpu tests/aarch64/check_disassembly.py
+
+test-sanitized: build standin
+	.ci/sanitize
+
+test-wheel: build
+	.ci/install wheel
+
+FUZZ_CASES ?= 1000000
+stress: build standin
+	FUZZ_CASES=$(FUZZ_CASES) $(PYTEST) tests/test_fuzz.py -m "not npu"
+	$(BIN)/python -m pytest -m "stress and not npu and not standin"
+	FUZZ_CASES=$$(($(FUZZ_CASES) / 100)) $(BIN)/python -m tests.npu \
+		-m "(npu or standin) and (stress or fuzz)"
 
 lint: .venv/requirements
 	$(BIN)/ruff check
@@ -25,6 +43,7 @@ bench: build
 
 sweep: build
 	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.growth
 
 build: .venv/built
 

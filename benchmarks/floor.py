@@ -1,0 +1,35 @@
+"""The floor: reading as many bytes as an op's input has, and writing a fresh output of its size."""
+
+import ctypes
+import functools
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+
+@functools.cache
+def _move_bytes() -> Callable[..., None]:
+    with tempfile.TemporaryDirectory() as folder:
+        library, source = Path(folder, "floor.so"), Path(__file__).with_suffix(".cpp")
+        flags = ["-O2", "-fopenmp", "-shared", "-fPIC"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
+        function = ctypes.CDLL(str(library)).move_bytes
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int]
+    return function
+
+
+def floor(x: Tensor, written: int) -> Callable[[], Tensor]:
+    """A function that reads the memory under ``x`` and writes that many bytes."""
+    move, storage = _move_bytes(), x.untyped_storage()
+
+    def run() -> Tensor:
+        out = torch.empty(written, dtype=torch.uint8)
+        move(storage.data_ptr(), storage.nbytes(), out.data_ptr(), written, torch.get_num_threads())
+        return out
+
+    return run

@@ -1,0 +1,64 @@
+"""Timing a case beside its peers and its floor, interleaved in one process."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from . import onnx_peer
+from .floor import floor
+from .peers import Case, Run
+
+OURS, FLOOR = "torch_cann_ops", "floor"
+_TURN_SECONDS = 0.03
+
+
+@dataclass
+class Result:
+    name: str
+    ours: float  # seconds, as are the others
+    floor: float
+    peers: dict[str, float]
+    disagreeing: list[str]  # peers whose answer is wrong, and which are not timed
+
+    @property
+    def best_peer(self) -> str:
+        return min(self.peers, key=self.peers.__getitem__)
+
+    @property
+    def speed_up(self) -> float:
+        return self.peers[self.best_peer] / self.ours
+
+
+def _as_bytes(result: object) -> list[bytes]:
+    if isinstance(result, (list, tuple)):
+        return [data for part in result for data in _as_bytes(part)]
+    if isinstance(result, torch.Tensor):
+        return [result.reshape(-1).view(torch.uint8).numpy().tobytes()]
+    if isinstance(result, (np.ndarray, np.generic)):
+        return [result.tobytes()]
+    return [onnx_peer.to_bytes(result)]
+
+
+def _turn(run: Run) -> float:
+    """The median time of a call, after one that wakes the threads and fills the cache."""
+    run()
+    times: list[float] = []
+    stop = time.perf_counter() + _TURN_SECONDS
+    while (start := time.perf_counter()) < stop:
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> Result:
+    expected = _as_bytes((case.like_peers or case.ours)())
+    peers = {peer: run for peer, run in case.peers.items() if run and peer not in skip}
+    disagreeing = [peer for peer, run in peers.items() if _as_bytes(run()) != expected]
+    contenders = {OURS: case.ours, FLOOR: floor(case.x, sum(map(len, expected)))}
+    contenders |= {peer: run for peer, run in peers.items() if peer not in disagreeing}
+    turns = [{who: _turn(run) for who, run in contenders.items()} for _ in range(rounds)]
+    times = {who: statistics.median(turn[who] for turn in turns) for who in contenders}
+    return Result(name, times.pop(OURS), times.pop(FLOOR), times, disagreeing)

@@ -174,7 +174,7 @@ class DelayedScaling(nn.Module):
         """Enter one step's record, which may be the maximum across ranks."""
         nonfinite = recorded >= NONFINITE
         informative = (recorded > 0) & ~nonfinite
-        latest = recorded.view(torch.float32)
+        latest = recorded.view(torch.float32).masked_fill(nonfinite, 0)
         shifted = torch.cat([latest[None], self.amax_history[:-1]])
         amax = shifted.amax(0) if self.amax_compute_algo == "max" else latest
         # A tensor, because `number / tensor` multiplies by a reciprocal and so rounds twice.

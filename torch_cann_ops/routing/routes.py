@@ -6,7 +6,7 @@ Each takes a chip and then the op's own arguments, which must already have been 
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -112,8 +112,7 @@ BY_OP: dict[str, Router] = {
 }
 
 
-@dataclasses.dataclass
-class _Choice:
+class _Choice(NamedTuple):
     """Makes the routes that an op may take for one dtype on one chip."""
 
     chip: Chip

@@ -1,0 +1,159 @@
+"""`selftest` passes on right kernels, and fails on wrong ones."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests import standin
+from torch_cann_ops import library
+from torch_cann_ops.cli import cases, checks, report, selftest
+from torch_cann_ops.cli.comparing import as_list
+from torch_cann_ops.cpu import native
+from torch_cann_ops.npu import aclnn, current_chip
+from torch_cann_ops.routing import explaining, tables
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def every_case():
+    return cases.every_case()
+
+
+@pytest.fixture
+def select(every_case, monkeypatch):
+    """The checks on a device whose names match, without making the cases again."""
+    monkeypatch.setattr(cases, "every_case", lambda: every_case)
+    return lambda device, pattern: named(checks.for_device(torch.device(device)), pattern)
+
+
+def named(found, pattern):
+    return [check for check in found if re.match(pattern, check.label.name)]
+
+
+def test_passes_on_the_cpu_without_numpy_or_tqdm(tmp_path):
+    for name in ("numpy", "tqdm"):
+        (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError(name=__name__)")
+    done = subprocess.run(
+        [sys.executable, "-m", "torch_cann_ops", "selftest"],
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"PASSED: 0 of \d{3,} cases failed on cpu\n$", done.stdout)
+    assert re.search(r"^\[1/\d+\] baseline", done.stderr, re.MULTILINE)
+    each = ", ".join(rf"{name}.* \d+/\d+" for name in (*native.instruction_sets(), "composite"))
+    for op in library.OPS:
+        assert re.search(f"  {op} +{each}", done.stdout)
+
+
+def test_cases_cover_every_dtype_of_every_op(every_case):
+    for op, dtypes in explaining.DTYPES.items():
+        covered = {case.args[0].dtype for case in every_case if case.op == op}
+        assert covered >= set(dtypes) if dtypes else len(covered) >= 17
+
+
+@pytest.mark.parametrize("op", library.OPS)
+def test_one_wrong_bit_in_the_last_output_fails(op, select, monkeypatch):
+    def wrong(*args, right=library.OPS[op].composite, **kwargs):
+        result = right(*args, **kwargs)
+        as_list(result)[-1].view(-1).view(torch.uint8)[0] ^= 1
+        return result
+
+    check = next(c for c in select(CPU, f"{op} of") if c.label.implementation == "composite")
+    assert check.run().status == "passed"
+    monkeypatch.setitem(library.OPS, op, library.OPS[op]._replace(composite=wrong))
+    assert re.match(r"output \d: 1 of \d+ elements differ", check.run().detail)
+
+
+def with_planted_faults(device):
+    """The baseline kernels crash, raise and write nothing. It runs in the worker."""
+    baseline = native.load("baseline")
+    baseline.argmin = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    baseline.div = lambda *_: 1 / 0
+    baseline.broadcast_to = lambda *_: None
+    pattern = "argmin of int8: rows|broadcast_to of float32: large|div of float32: beyond"
+    return named(checks.for_device(device), pattern)
+
+
+def test_planted_faults_are_reported_and_stop_nothing(capsys):
+    assert selftest.run("cpu", with_planted_faults) == 1
+    output = capsys.readouterr().out
+    assert re.search(r"argmin of int8: rows \[baseline.*\n +the process crashed", output)
+    assert re.search(r"div of float32: beyond .* \[baseline.*\n +ZeroDivisionError", output)
+    assert re.search(r"broadcast_to of float32: large \[baseline.*\n.* is nan \(0x", output)
+    assert f"FAILED: 3 of {3 * len(native.instruction_sets()) + 3} cases" in output
+
+
+def test_a_device_that_cannot_be_used_is_not_a_pass(capsys):
+    assert selftest.run("abacus") == 2
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert last.startswith("INCOMPLETE")
+    assert "cannot use the device 'abacus'" in last
+
+
+@pytest.mark.standin
+def test_passes_on_the_stand_in(select):
+    results = [(check.label, outcome_of(check)) for check in select("npu", "")]
+    output = report.describe(results)
+    assert not report.failures(results), output
+    chip = current_chip()
+    is_950 = chip.architecture == "950"
+    for question in (cases.SUBNORMAL_DIVISION, cases.NONFINITE_AMAX):
+        assert (f"{question} No" in output) == is_950
+    assert output.count("as the manual expects of this chip") == 2 * is_950
+    assert f"run on this chip? {'Yes' if is_950 else 'It raised'}" in output
+    assert ("aclnnSplitWithSize work on this chip" in output) == (chip.architecture == "310P")
+    taken = {(label.name.split(":")[0], outcome.route) for label, outcome in results}
+    for op, dtypes in explaining.DTYPES.items():
+        for dtype in dtypes or ():
+            name = f"{op} of {dtype}".replace("torch.", "")
+            assert (name, explaining.plain_route(op, dtype, chip).engine) in taken
+
+
+def outcome_of(check):
+    try:
+        return check.run()
+    except RuntimeError as error:
+        return checks.Outcome("failed", str(error))
+
+
+@pytest.mark.standin
+def test_flushed_subnormals_are_excused_on_the_950_alone(select, monkeypatch):
+    launch = aclnn.launch
+
+    def zeros(op, function, *arguments):
+        launch(op, function, *arguments)
+        arguments[-1][0].zero_()
+
+    monkeypatch.setattr(aclnn, "launch", zeros)
+    ordinary, subnormal = select("npu", "div of float32: (transposed|subnormals)")
+    excused = current_chip().architecture in tables.FLUSHES_SUBNORMALS
+    assert ordinary.run().status == "failed"
+    assert subnormal.run().status == ("finding" if excused else "failed")
+
+
+def with_a_failing_launch(device):
+    first, second = named(checks.for_device(device), "argmin of float32: (rows|9 dims)")
+
+    def fail():
+        with standin.inject_failure("aclnnArgMin", phase=2):
+            return first.run()
+
+    return [first._replace(run=fail), second]
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910B")
+def test_a_launch_that_wrecks_the_queue_fails_one_case(capsys):
+    assert selftest.run("npu", with_a_failing_launch) == 1
+    output = capsys.readouterr().out
+    assert f"chip        {standin.soc()}" in output
+    assert "injected" in output
+    assert "FAILED: 1 of 2 cases" in output

@@ -1,0 +1,29 @@
+import pytest
+
+from torch_cann_ops.cli.commands import main
+
+
+def test_every_architecture(capsys):
+    assert main(["support"]) == 0
+    assert "| Op | Dtypes | 910 | 310P | 910B |" in capsys.readouterr().out
+
+
+def test_one_chip_with_reasons(capsys):
+    assert main(["support", "--soc", "Ascend310P3"]) == 0
+    output, errors = capsys.readouterr()
+    assert "| `argmin` | bfloat16 | unsupported | host |  | CANN can neither" in output
+    assert not errors
+
+
+def test_an_unknown_chip_gets_a_warning_with_known_names(capsys):
+    assert main(["support", "--soc", "910b"]) == 0
+    output, errors = capsys.readouterr()
+    assert output.startswith("910b (architecture unknown)")
+    assert errors.startswith("warning: torch_cann_ops does not know the chip '910b'")
+    assert "Ascend910B4" in errors
+
+
+def test_a_command_is_required(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([])
+    assert "{doctor,support,selftest}" in capsys.readouterr().err

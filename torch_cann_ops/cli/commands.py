@@ -1,0 +1,50 @@
+"""The commands and their arguments."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+from ..routing import chips, support
+from . import doctor, selftest
+
+_ENGINES = """\
+Engines: ai_core is CANN's kernel on the AI Core, and composite is several AI Core ops in its place.
+The slow ones are ai_cpu, and host, which is the CPU kernel with copies.
+The routes were read from CANN's source, not measured, and assume a complete CANN."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m torch_cann_ops")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    add("doctor", "show the installation, and what to do about anything that is missing")
+    add("support", "print where each op runs for each dtype on Ascend chips").add_argument(
+        "--soc", metavar="NAME", help="one chip, such as Ascend910B4, with the reasons"
+    )
+    add("selftest", "compare every op with a reference, and print a report").add_argument(
+        "--device", default="cpu", help="such as npu or npu:1 (default: cpu)"
+    )
+    parsed = parser.parse_args(arguments)
+    if parsed.command == "doctor":
+        diagnosis = doctor.examine()
+        print(diagnosis)
+        return int(bool(diagnosis.problems))
+    if parsed.command == "support":
+        print(_support(parsed.soc), _ENGINES, sep="\n\n")
+        return 0
+    return selftest.run(parsed.device)
+
+
+def _support(soc: str | None) -> str:
+    if soc is None:
+        return f"{support.overview()}\n\nIn brackets: where CANN alone would run that dtype."
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        chip = chips.named(soc)
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)
+    return f"{chip.name} (architecture {chip.architecture})\n\n{support.for_chip(chip)}"

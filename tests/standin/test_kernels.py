@@ -21,10 +21,7 @@ from tests.standin.direct import (
     chip,
 )
 
-pytestmark = [
-    pytest.mark.standin,
-    pytest.mark.skipif(not standin.is_active(), reason="needs `python -m tests.standin`"),
-]
+pytestmark = pytest.mark.standin
 
 UNWRITTEN = 7
 

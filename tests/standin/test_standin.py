@@ -16,10 +16,7 @@ from tests import standin
 from tests.standin import direct
 from tests.standin.direct import AclError, Described, Handle, call, cann
 
-pytestmark = [
-    pytest.mark.standin,
-    pytest.mark.skipif(not standin.is_active(), reason="needs `python -m tests.standin`"),
-]
+pytestmark = pytest.mark.standin
 
 DEVICE_TO_HOST = 2
 

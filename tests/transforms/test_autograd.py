@@ -96,7 +96,9 @@ def test_inductor_compiles_the_gradients():
 @pytest.mark.parametrize("order", [1, 2])
 def test_npu_gradients_have_the_cpu_bits(record, order):
     # Autograd casts and adds with torch_npu's own ops, so it has only their dtypes.
-    lacking = {torch.float64} if torch.npu.is_bf16_supported() else {torch.float64, torch.bfloat16}
+    lacking = {torch.float64}
+    if ops.explain("div", torch.bfloat16, torch.npu.get_device_name()).native == "unsupported":
+        lacking.add(torch.bfloat16)
     for call in float_samples(record):
         dtypes = [call.args[position].dtype for position in record.differentiable]
         if lacking & {*dtypes, call.kwargs.get("out_dtype")}:

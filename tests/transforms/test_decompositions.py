@@ -106,7 +106,7 @@ def test_lowered_programs_take_other_shapes_and_values(programs):
         "split_v": [(x,)],
         "split_v_dynamic": [(x, int32(sizes)) for sizes in ([0, 6, 1], [-1, 1, 1])],
         "split_v_dynamic_dim": [(x, int32([0, -1, 1]), int32([d])) for d in (-3, 1, 2)],
-        "div": [(x.transpose(0, 1).contiguous(), torch.rand(3, 4) + 1)],
+        "div": [(x.transpose(0, 1).contiguous(), torch.rand(3, 4) + 1), (x, x[0] + 9)],
         "grouped_quant_max": [(x, *groups)],
         "grouped_dequant": [(codes, *groups)],
     }
@@ -120,7 +120,7 @@ def test_lowered_programs_take_other_shapes_and_values(programs):
         return ops.broadcast_to(x, [like.shape[0], -1, like.shape[2]])
 
     shapes = ({0: Dim.DYNAMIC}, {0: Dim.DYNAMIC, 2: Dim.DYNAMIC})
-    program = lower(broadcast, (torch.ones(3, 1), torch.ones(2, 2, 4)), shapes)
+    program = lower(broadcast, (torch.ones(3, 1), torch.ones(2, 7, 4)), shapes)
     column = torch.randn(5, 1)
     assert_same_bits(program.module()(column, x), column.expand(9, 5, 12))
 

@@ -37,7 +37,7 @@ def decomposition_table() -> dict[Any, Callable[..., Any]]:
         cann.split_v.default: composite.split_v.kernel,
         cann.split_v_dynamic.default: _split_v_dynamic,
         cann.split_v_dynamic_dim.default: _split_v_dynamic_dim,
-        cann.div.default: composite.div.kernel,
+        cann.div.default: _div,
         cann.grouped_quant_max.default: _grouped_quant_max,
         cann.grouped_dequant.default: _grouped_dequant,
         tiles.sum_tiles: _sum_tiles,
@@ -74,6 +74,20 @@ def _split_v_dynamic_dim(x: Tensor, size_splits: Tensor, dim: Tensor) -> list[Te
             index = index[..., None] + torch.arange(length, device=x.device) * stride
         pieces.append(flat[index])
     return pieces
+
+
+def _div(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # imports sympy
+
+    meta.div.check(x, divisor, out_dtype)
+    # The composite form reshapes a tiled dim, which would tie the program to the example's sizes.
+    for dim in range(-divisor.dim(), 0):
+        length, period = x.shape[dim], divisor.shape[dim]
+        is_static = isinstance(length, int) and isinstance(period, int)
+        if not (is_static or statically_known_true((period == 1) | (period == length))):
+            modulus = traceable.lengths_of([period], x.device)  # ONNX takes no symbolic scalar
+            divisor = divisor.index_select(dim, torch.arange(length, device=x.device) % modulus)
+    return composite.div.kernel(x, divisor, out_dtype=out_dtype)
 
 
 def _grouped_quant_max(

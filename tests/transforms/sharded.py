@@ -8,6 +8,7 @@ import functools
 import itertools
 import json
 import math
+import os
 import pathlib
 import sys
 import traceback
@@ -236,7 +237,8 @@ def main(folder, rank, mesh_shape):
         except (Exception, pytest.fail.Exception):
             outcomes[name] = traceback.format_exc()
     (folder / f"{rank}.json").write_text(json.dumps(outcomes))
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # on PyTorch 2.7, an orderly shutdown of the ranks can hang
 
 
 if __name__ == "__main__":

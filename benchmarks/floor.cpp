@@ -1,8 +1,8 @@
 // Moves bytes and does nothing else: the time that no kernel with this traffic can beat by much.
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <cstring>
+
+#include "../csrc/cpu/scratch.h"
 
 namespace {
 
@@ -40,9 +40,7 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines) {
 
 extern "C" void move_bytes(const char* in, int64_t in_bytes, char* out, int64_t out_bytes,
                            int threads) {
-#if defined(MADV_HUGEPAGE)
-  if (out_bytes >= 4 << 20) madvise(out - uintptr_t(out) % 4096, out_bytes, MADV_HUGEPAGE);
-#endif
+  cann_cpu::prepare_output(out, out_bytes);
   const int64_t in_lines = in_bytes / kLine / threads, out_lines = out_bytes / kLine / threads;
 #pragma omp parallel for num_threads(threads)
   for (int part = 0; part < threads; ++part) {

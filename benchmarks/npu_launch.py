@@ -13,26 +13,10 @@ from collections.abc import Callable
 
 import torch
 
+import torch_cann_ops  # noqa: F401 (registers the ops)
 from tests import standin
-from torch_cann_ops.npu import aclnn
 
 CALLS, ROUNDS = 500, 31
-LIBRARY = torch.library.Library("benchmark", "DEF")
-
-
-def bare_op(x: torch.Tensor) -> Callable[[torch.Tensor, int], torch.Tensor]:
-    """The floor for a kernel written in Python: allocate and launch, with no check and no route."""
-    source, target = aclnn.describe(x), aclnn.describe(x.argmin(1))
-
-    def kernel(x: torch.Tensor, dim: int) -> torch.Tensor:
-        out = x.new_empty(2, dtype=torch.int64)
-        aclnn.launch("bare", "aclnnArgMin", source, dim, False, target)
-        return out
-
-    LIBRARY.define("bare(Tensor x, int dim) -> Tensor")
-    LIBRARY.impl("bare", kernel, "PrivateUse1")
-    LIBRARY.impl("bare", torch.library.fallthrough_kernel, "Autograd")
-    return torch.ops.benchmark.bare.default
 
 
 def measure() -> None:
@@ -45,12 +29,10 @@ def measure() -> None:
         torch.npu.synchronize()  # so that the queue's thread is paid for too
         return time.perf_counter() - start
 
-    contenders = {"cann::argmin": torch.ops.cann.argmin.default, "a bare Python kernel": bare_op(x)}
-    for name, argmin in contenders.items():
-        # Alternating, so that both see the same load.
-        ratios = [seconds(argmin) / seconds(torch.argmin) for _ in range(ROUNDS)]
-        low, middle, high = statistics.quantiles(ratios, n=4)
-        print(f"  {name}: {middle:.1f} times torch.argmin (quartiles {low:.1f} to {high:.1f})")
+    # Alternating, so that both see the same load.
+    ratios = [seconds(torch.ops.cann.argmin) / seconds(torch.argmin) for _ in range(ROUNDS)]
+    low, middle, high = statistics.quantiles(ratios, n=4)
+    print(f"  cann::argmin: {middle:.1f} times torch.argmin (quartiles {low:.1f} to {high:.1f})")
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Small ONNX graphs, run by ONNX Runtime on PyTorch tensors."""
 
 import ctypes
+import os
 from collections.abc import Callable, Sequence
 
 import onnxruntime
@@ -50,6 +51,8 @@ def session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 4
+    # With its arena it would write into the last call's result, where all the others allocate one.
+    options.enable_cpu_mem_arena = os.environ.get("ORT_ARENA") == "1"
     # Its threads would otherwise spin on through the next contender's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:

@@ -69,7 +69,7 @@ enum class Strategy {
 
 Strategy choose_strategy(const Lines& lines, int64_t item) {
   const Axis along = lines.along, across = lines.kept[0];
-  if (along.stride == item && along.size > 4) return Strategy::kRows;
+  if (along.stride == item && along.size > std::min<int64_t>(4, 16 / item)) return Strategy::kRows;
   if (across.stride == item && across.size * along.size >= 64) return Strategy::kColumns;
   const bool denser_along = across.stride == 0 || along.stride < across.stride;
   if (along.size >= 32 && (denser_along || lines.kept.count() < 16)) return Strategy::kGatheredRows;
@@ -91,22 +91,25 @@ class Batch {
         strategy_(strategy),
         room_(std::min(kBatch, lines.kept.count()) + kFolded + kWidth),
         keys_(room_),
-        indices_(room_),
+        own_indices_(room_),
+        indices_(own_indices_.get()),
         state_(strategy == Strategy::kRows ? 0 : 2 * (room_ / kWidth + 1)),
         buffer_(strategy == Strategy::kGatheredRows      ? kBatch * kItem
                 : strategy == Strategy::kGatheredColumns ? Loops::kRowsAtOnce * room_ * kItem
                                                          : 0) {}
 
-  Best operator[](int64_t line) const { return {keys_.get()[line], indices_.get()[line]}; }
-  const int64_t* indices() const { return indices_.get(); }
+  Best operator[](int64_t line) const { return {keys_.get()[line], indices_[line]}; }
+  const int64_t* indices() const { return indices_; }
 
-  // Reduces elements [begin, end) of `count` lines. Indices count from `begin`.
-  void reduce(int64_t first, int64_t count, int64_t begin, int64_t end) {
+  // Reduces elements [begin, end) of `count` lines. Indices count from `begin`, and those of a full
+  // batch can go straight to `target`.
+  void reduce(int64_t first, int64_t count, int64_t begin, int64_t end, int64_t* target = nullptr) {
+    indices_ = target ? target : own_indices_.get();
     const char* data = lines_.data + begin * lines_.along.stride;
     const int64_t n = end - begin;
     if (strategy_ == Strategy::kGatheredColumns) return gathered_columns(data, first, count, n);
     const int64_t stride = lines_.kept[0].stride;
-    lines_.kept.for_each_run(first, count, [&](Layout::Run run, int64_t done) {
+    for_each_run(lines_.kept, first, count, [&](Run run, int64_t done) {
       const char* start = data + run.offset;
       if (strategy_ == Strategy::kRows) return rows(start, stride, run.count, n, done);
       if (strategy_ == Strategy::kColumns) return columns(start, run.count, n, done);
@@ -122,15 +125,17 @@ class Batch {
  private:
   void set(int64_t line, Best best) {
     keys_.get()[line] = best.key;
-    indices_.get()[line] = best.index;
+    indices_[line] = best.index;
   }
 
-  void rows(const char* data, int64_t stride, int64_t count, int64_t n, int64_t line) {
+  CANN_HOT_LOOP void rows(const char* data, int64_t stride, int64_t count, int64_t n,
+                          int64_t line) {
     Key* __restrict keys = keys_.get() + line;
-    int64_t* __restrict indices = indices_.get() + line;
+    int64_t* __restrict indices = indices_ + line;
     const char* limit = lines_.limit;
     const auto each = [&](auto reduce_row) CANN_INLINE_LAMBDA {
       for (int64_t i = 0; i < count; ++i) {
+        prefetch(data + i * stride);
         const Best best = reduce_row(data + i * stride);
         keys[i] = best.key;
         indices[i] = best.index;
@@ -156,7 +161,7 @@ class Batch {
     return best;
   }
 
-  void columns(const char* data, int64_t width, int64_t n, int64_t line) {
+  CANN_HOT_LOOP void columns(const char* data, int64_t width, int64_t n, int64_t line) {
     // Long, narrow columns with no gaps fill vectors if several rows are read as one.
     const bool foldable = width < kWidth && lines_.along.stride == width * kItem;
     const int64_t fold = foldable && n * width >= 64 * kFolded ? kFolded / width : 1;
@@ -165,7 +170,7 @@ class Batch {
       return typename Loops::Rows{data + row * pitch, pitch, lines_.limit};
     };
     Loops::columns(fold * width, n / fold, fetch, state_.get(), keys_.get() + line,
-                   indices_.get() + line);
+                   indices_ + line);
     if (fold == 1) return;
     for (int64_t column = 0; column < width; ++column) {
       std::pair<Key, int64_t> least{Loops::kHighest, n};
@@ -191,14 +196,15 @@ class Batch {
       }
       return typename Loops::Rows{buffer, pitch, buffer + Loops::kRowsAtOnce * pitch};
     };
-    Loops::columns(count, n, fetch, state_.get(), keys_.get(), indices_.get());
+    Loops::columns(count, n, fetch, state_.get(), keys_.get(), indices_);
   }
 
   const Lines& lines_;
   const Strategy strategy_;
   const int64_t room_;
   Scratch<Key> keys_;
-  Scratch<int64_t> indices_;
+  Scratch<int64_t> own_indices_;
+  int64_t* indices_;
   Scratch<Vec<Key>> state_;
   Scratch<char> buffer_;
 };
@@ -207,8 +213,13 @@ void write_indices(const Layout& kept, int64_t first, int64_t count, const int64
                    char* out, DType dtype) {
   const int64_t weight = kept[0].weight;
   const auto write = [&](auto* result) {
-    kept.for_each_run(first, count, [&](Layout::Run run, int64_t done) {
-      for (int64_t i = 0; i < run.count; ++i) result[run.position + i * weight] = indices[done + i];
+    for_each_run(kept, first, count, [&](Run run, int64_t done) {
+      auto* __restrict to = result + run.position;
+      if (weight == 1) {
+        for (int64_t i = 0; i < run.count; ++i) to[i] = indices[done + i];
+      } else {
+        for (int64_t i = 0; i < run.count; ++i) to[i * weight] = indices[done + i];
+      }
     });
   };
   dtype == DType::kInt32 ? write(reinterpret_cast<int32_t*>(out))
@@ -229,7 +240,7 @@ void reduce_lines(const Lines& lines, char* out, DType out_dtype, int threads) {
       return write_indices(lines.kept, first, size, batch.indices(), out, out_dtype);
     }
     decltype(overall) least{std::numeric_limits<Key>::max(), INT64_MAX};
-    lines.kept.for_each_run(first, size, [&](Layout::Run run, int64_t done) {
+    for_each_run(lines.kept, first, size, [&](Run run, int64_t done) {
       for (int64_t i = 0; i < run.count; ++i) {
         const int64_t start = run.position + i * lines.kept[0].weight;
         const auto best = batch[done + i];
@@ -257,12 +268,17 @@ void reduce_lines(const Lines& lines, char* out, DType out_dtype, int threads) {
     }
     deliver(batches[0], 0, count);
   } else {
+    const bool in_place = !lines.reduce_all && out_dtype == DType::kInt64 && lines.kept.rank() == 1;
     parallel_for(count, parts, threads, [&](int, int64_t begin, int64_t end) {
       Batch<Order> batch(lines, strategy);
       for (int64_t first = begin; first < end; first += kBatch) {
         const int64_t size = std::min(kBatch, end - first);
-        batch.reduce(first, size, 0, n);
-        deliver(batch, first, size);
+        if (in_place && size == kBatch) {
+          batch.reduce(first, size, 0, n, reinterpret_cast<int64_t*>(out) + first);
+        } else {
+          batch.reduce(first, size, 0, n);
+          deliver(batch, first, size);
+        }
       }
     });
   }
@@ -274,7 +290,7 @@ void reduce_lines(const Lines& lines, char* out, DType out_dtype, int threads) {
 void argmin(const Input& x, int64_t dim, char* out, DType out_dtype, int threads) {
   if (x.numel() == 0) return;
   const Lines lines = find_lines(x, dim);
-  if (dim >= 0) prefer_huge_pages(out, lines.kept.count() * (out_dtype == DType::kInt32 ? 4 : 8));
+  if (dim >= 0) prepare_output(out, lines.kept.count() * (out_dtype == DType::kInt32 ? 4 : 8));
   const auto reduce = [&](auto order) {
     reduce_lines<decltype(order)>(lines, out, out_dtype, threads);
   };

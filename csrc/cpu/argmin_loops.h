@@ -72,7 +72,7 @@ struct ArgminLoops {
 
   // At least a vector of consecutive elements. Finds the block that has the least key, and looks
   // for the index in that block alone.
-  static Best long_row(const char* data, int64_t n) {
+  static CANN_HOT_LOOP Best long_row(const char* data, int64_t n) {
     constexpr int64_t kBlock = 16 * kWidth;
     Key key = kHighest;
     int64_t block = 0, start = 0;
@@ -85,6 +85,7 @@ struct ArgminLoops {
       V even = splat<V>(kHighest), odd = even;
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kBlock; i += 2 * kWidth) {
+        prefetch(data + (start + i) * kItem);
         even = vmin(even, keys_at(data + (start + i) * kItem));
         odd = vmin(odd, keys_at(data + (start + i + kWidth) * kItem));
       }
@@ -151,19 +152,20 @@ struct ArgminLoops {
           sweep(std::integral_constant<int, kRowsAtOnce>{}, std::false_type{});
         }
       }
-      // Whole vectors are written, so both outputs have room for one after their last column.
-      for (int64_t slot = 0; slot < slots; ++slot) {
-        const int64_t column = std::min(slot * kWidth, last);
-        Key where[kWidth];
-        store(where, std::exchange(state[2 * slot + 1], splat<V>(-1)));
-        store(keys + column, state[2 * slot]);
-        int64_t* index = indices + column;
-        if (epoch == 0) {
-          for (int i = 0; i < kWidth; ++i) index[i] = where[i];
-        } else {
-          for (int i = 0; i < kWidth; ++i) index[i] = where[i] < 0 ? index[i] : epoch + where[i];
+      // `keys` is free until the end, and has room for a vector after its last column.
+      const auto unload = [&](int half) CANN_INLINE_LAMBDA {
+        for (int64_t slot = 0; slot < slots; ++slot) {
+          store(keys + std::min(slot * kWidth, last),
+                std::exchange(state[2 * slot + half], splat<V>(-1)));
         }
+      };
+      unload(1);
+      if (epoch == 0) {
+        std::copy_n(keys, width, indices);
+      } else {
+        for (int64_t i = 0; i < width; ++i) indices[i] = keys[i] < 0 ? indices[i] : epoch + keys[i];
       }
+      if (epoch + length == n) unload(0);
     }
   }
 };

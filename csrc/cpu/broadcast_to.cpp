@@ -16,7 +16,7 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
     layout.wrap(shape[dim], kept ? x.strides[own] * x.item : 0);
   }
   const int64_t bytes = layout.count() * x.item;
-  prefer_huge_pages(out, bytes);
+  prepare_output(out, bytes);
   parallel_for(layout.count(), part_count(bytes, threads), threads,
                [&](int, int64_t begin, int64_t end) {
                  gather(x.data, layout, x.item, begin, end, out + begin * x.item);

@@ -40,6 +40,8 @@ CANN_INLINE void copy(char* to, const char* from, int64_t bytes) {
   if constexpr (kBytes == kVectorBytes) {
     int64_t i = 0;
     for (; i + 4 * kBytes <= bytes; i += 4 * kBytes) {
+      prefetch_ahead<4 * kBytes>(from + i);
+      prefetch_ahead<4 * kBytes>(to + i);
       for (int j = 0; j < 4 * kBytes; j += kBytes) move<kBytes>(to + i + j, from + i + j);
     }
     for (; i + kBytes < bytes; i += kBytes) move<kBytes>(to + i, from + i);
@@ -49,7 +51,7 @@ CANN_INLINE void copy(char* to, const char* from, int64_t bytes) {
   move<kBytes>(to + bytes - kBytes, from + bytes - kBytes);
 }
 
-inline void copy(char* to, const char* from, int64_t bytes) {
+inline CANN_HOT_LOOP void copy(char* to, const char* from, int64_t bytes) {
   with_move_size(bytes, [&](auto size) { copy<decltype(size)::value>(to, from, bytes); });
 }
 
@@ -74,14 +76,22 @@ void copy_every(char* __restrict to, const char* __restrict from, int64_t count)
 
 // Copies `unit` bytes for each step along `rows`.
 template <int kBytes>
-void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
+CANN_HOT_LOOP void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
   if (unit != kBytes) {
-    for (int64_t i = 0; i < rows.size; ++i) {
+    int64_t i = 0;
+    if constexpr (kBytes < kVectorBytes) {
+      // One move that is too long will do, where the next row overwrites the excess.
+      if (rows.weight == unit && rows.stride >= unit) {
+#pragma GCC unroll 4
+        for (; i < rows.size - 1; ++i) move<2 * kBytes>(to + i * unit, from + i * rows.stride);
+      }
+    }
+    for (; i < rows.size; ++i) {
       copy<kBytes>(to + i * rows.weight, from + i * rows.stride, unit);
     }
     return;
   }
-  if constexpr (kBytes <= 4) {
+  if constexpr (kBytes <= 8) {
     if (rows.weight == kBytes) {
       if (rows.stride == 2 * kBytes) return copy_every<kBytes, 2>(to, from, rows.size);
       if (rows.stride == 3 * kBytes) return copy_every<kBytes, 3>(to, from, rows.size);
@@ -97,15 +107,37 @@ inline void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
   with_move_size(unit, [&](auto size) { copy_rows<decltype(size)::value>(to, from, rows, unit); });
 }
 
+// The converse of copy_every.
+template <int kBytes, int kTimes>
+void repeat_each(char* __restrict to, const char* __restrict from, int64_t count) {
+  typedef Unsigned<kBytes> Element __attribute__((aligned(1), may_alias));
+  for (int64_t i = 0; i < count; ++i) {
+    for (int j = 0; j < kTimes; ++j) {
+      reinterpret_cast<Element*>(to)[i * kTimes + j] = reinterpret_cast<const Element*>(from)[i];
+    }
+  }
+}
+
 // Fills `bytes` with one element for each step along `rows`, in stores of kBytes.
 template <int kUnit, int kBytes>
-void splat_rows(char* to, const char* from, Axis rows, int64_t bytes) {
+CANN_HOT_LOOP void splat_rows(char* to, const char* from, Axis rows, int64_t bytes) {
+  if constexpr (kBytes == 2 * kUnit || kBytes == 4 * kUnit) {
+    if (rows.stride == kUnit && rows.weight == bytes) {
+      if (bytes == kBytes) return repeat_each<kUnit, kBytes / kUnit>(to, from, rows.size);
+      if (bytes == 3 * kUnit) return repeat_each<kUnit, 3>(to, from, rows.size);
+    }
+  }
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight) {
     const auto element = load<Unsigned<kUnit>>(from + row * rows.stride);
     const auto pattern = splat<Vec<Unsigned<kUnit>, std::max(kBytes, 16)>>(element);
     std::memcpy(to, &pattern, kBytes);
     if constexpr (kBytes == kVectorBytes) {
-      for (int64_t i = kBytes; i + kBytes < bytes; i += kBytes) store(to + i, pattern);
+      int64_t i = kBytes;
+      for (; i + 2 * kBytes < bytes; i += 2 * kBytes) {
+        store(to + i, pattern);
+        store(to + i + kBytes, pattern);
+      }
+      if (i + kBytes < bytes) store(to + i, pattern);
     }
     std::memcpy(to + bytes - kBytes, &pattern, kBytes);
   }

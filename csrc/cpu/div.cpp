@@ -7,16 +7,65 @@ namespace cann_cpu {
 namespace {
 
 template <class X, class Divisor, class Out>
-void divide(const char* x, const char* divisor, int64_t count, char* out) {
-  const auto step = [](char* to, const char* a, const char* b) CANN_INLINE_LAMBDA {
+struct Division {
+  static constexpr int kBlock = kLanes<float>;
+
+  template <class T>
+  static CANN_INLINE auto load_operand(const char* from) {
     if constexpr (std::is_same_v<X, double> || std::is_same_v<Divisor, double>) {
-      store_as<Out>(to, load_doubles<X>(a) / load_doubles<Divisor>(b));
+      return load_doubles<T>(from);
     } else {
-      store_as<Out>(to, load_floats<X>(a) / load_floats<Divisor>(b));
+      return load_floats<T>(from);
     }
-  };
-  for_each_block<kLanes<float>, sizeof(Out), sizeof(X), sizeof(Divisor)>(count, step, out, x,
-                                                                         divisor);
+  }
+
+  static void by_elements(const char* x, const char* divisor, int64_t count, char* out) {
+    const auto step = [](char* to, const char* a, const char* b) CANN_INLINE_LAMBDA {
+      store_as<Out>(to, load_operand<X>(a) / load_operand<Divisor>(b));
+    };
+    for_each_block<kBlock, sizeof(Out), sizeof(X), sizeof(Divisor)>(count, step, out, x, divisor);
+  }
+
+  // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.
+  static void by_rows(const char* x, const char* divisor, Axis rows, int64_t width, char* out) {
+    for (int64_t row = 0; row < rows.size; ++row) {
+      Divisor repeated[kBlock];
+      std::fill_n(repeated, kBlock, load<Divisor>(divisor + row * rows.stride));
+      const auto constant = load_operand<Divisor>(reinterpret_cast<const char*>(repeated));
+      const auto step = [&](int64_t i) CANN_INLINE_LAMBDA {
+        store_as<Out>(out + i * sizeof(Out), load_operand<X>(x + i * sizeof(X)) / constant);
+      };
+      const int64_t last = (row + 1) * width - kBlock;
+      int64_t i = row * width;
+      for (; i + kBlock < last; i += 2 * kBlock) {
+        prefetch_ahead<2 * kBlock * sizeof(X)>(x + i * sizeof(X));
+        prefetch_ahead<2 * kBlock * sizeof(Out)>(out + i * sizeof(Out));
+        step(i);
+        step(i + kBlock);
+      }
+      if (i < last) step(i);
+      step(last);
+    }
+  }
+};
+
+struct Loops {
+  void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
+  void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
+  int64_t out_item;
+};
+
+Loops loops_for(DType x, DType divisor, DType out) {
+  Loops loops{};
+  with_float_type(x, [&](auto a) {
+    with_float_type(divisor, [&](auto b) {
+      with_float_type(out, [&](auto result) {
+        using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
+        loops = {Chosen::by_elements, Chosen::by_rows, sizeof result};
+      });
+    });
+  });
+  return loops;
 }
 
 // The divisor as a view with the shape of x: a dim of 6 tiled by 2 is 3 repeats, at stride 0, of 2.
@@ -38,26 +87,40 @@ Layout tiled(const Input& divisor, const std::vector<int64_t>& shape) {
 
 void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int threads) {
   if (x.numel() == 0) return;
-  void (*kernel)(const char*, const char*, int64_t, char*) = nullptr;
-  int64_t item = 0;
-  with_float_type(x.dtype, [&](auto a) {
-    with_float_type(divisor.dtype, [&](auto b) {
-      with_float_type(out_dtype, [&](auto result) {
-        kernel = divide<decltype(a), decltype(b), decltype(result)>;
-        item = sizeof result;
-      });
-    });
-  });
+  const Loops loops = loops_for(x.dtype, divisor.dtype, out_dtype);
+  const Layout x_layout(x), tiles = tiled(divisor, x.shape);
+  const int64_t total = x_layout.count(), item = loops.out_item;
+  prepare_output(out, total * item);
 
-  const Layout x_layout(x), divisor_layout = tiled(divisor, x.shape);
-  const int64_t total = x_layout.count();
-  prefer_huge_pages(out, total * item);
+  // Where one divisor serves a whole row, it stays in a register.
+  const int64_t width = tiles[0].size;
+  const Axis across = tiles.rank() > 1 ? tiles[1] : Axis{1, 0, width};
+  const bool by_rows = tiles[0].stride == 0 && width >= 2 * kLanes<float> && x_layout.rank() == 1 &&
+                       x_layout[0].stride == x.item;
+
+  const auto divide_elements = [&](int64_t begin, int64_t end) {
+    if (begin == end) return;
+    Reader a(x.data, x_layout, x.item), b(divisor.data, tiles, divisor.item);
+    for_each_span<2>({&a, &b}, begin, end, [&](int64_t position, int64_t count, auto data) {
+      loops.by_elements(data[0], data[1], count, out + position * item);
+    });
+  };
+  const auto divide_rows = [&](int64_t first, int64_t last) {
+    while (first < last) {
+      const Axis rows{std::min(last - first, across.size - first % across.size), across.stride, 0};
+      const int64_t position = first * width;
+      loops.by_rows(x.data + position * x.item, divisor.data + Cursor(tiles, position).offset(),
+                    rows, width, out + position * item);
+      first += rows.size;
+    }
+  };
   const int parts = part_count(total * (x.item + item), threads);
   parallel_for(total, parts, threads, [&](int, int64_t begin, int64_t end) {
-    Reader a(x.data, x_layout, x.item), b(divisor.data, divisor_layout, divisor.item);
-    for_each_span<2>({&a, &b}, begin, end, [&](int64_t position, int64_t count, auto data) {
-      kernel(data[0], data[1], count, out + position * item);
-    });
+    const int64_t first = (begin + width - 1) / width, last = end / width;
+    if (!by_rows || first >= last) return divide_elements(begin, end);
+    divide_elements(begin, first * width);
+    divide_rows(first, last);
+    divide_elements(last * width, end);
   });
 }
 

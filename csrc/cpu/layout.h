@@ -62,53 +62,71 @@ class Layout {
   const Axis* begin() const { return axes_; }
   const Axis* end() const { return axes_ + rank_; }
 
-  // Consecutive elements along the innermost axis.
-  struct Run {
-    int64_t offset;    // of the first, in the input
-    int64_t position;  // of the first, in the result
-    int64_t count;
-  };
-
-  // The run from the element numbered `first` to the end of its axis.
-  Run run_at(int64_t first) const {
-    Run run{0, 0, 0};
-    for (int axis = 0; axis < rank_; ++axis) {
-      const int64_t index = axis + 1 < rank_ ? first % axes_[axis].size : first;
-      if (axis + 1 < rank_) first /= axes_[axis].size;
-      if (axis == 0) run.count = axes_[0].size - index;
-      run.offset += index * axes_[axis].stride;
-      run.position += index * axes_[axis].weight;
-    }
-    return run;
-  }
-
-  // Calls `body(run, done)` over `count` elements from `first`; `done` counts those before the run.
-  template <class Body>
-  void for_each_run(int64_t first, int64_t count, Body body) const {
-    const Axis next = rank_ > 1 ? axes_[1] : Axis{1, 0, 0};
-    for (int64_t done = 0; done < count;) {
-      // Dividing is slow, so step along the next axis for as long as it lasts.
-      const Run found = run_at(first + done);
-      int64_t skip = axes_[0].size - found.count;
-      Run row{found.offset - skip * axes_[0].stride, found.position - skip * axes_[0].weight, 0};
-      int64_t rows = next.size - (first + done) / axes_[0].size % next.size;
-      for (; rows > 0 && done < count; --rows, skip = 0) {
-        const int64_t length = std::min(axes_[0].size - skip, count - done);
-        body(
-            Run{row.offset + skip * axes_[0].stride, row.position + skip * axes_[0].weight, length},
-            done);
-        done += length;
-        row.offset += next.stride;
-        row.position += next.weight;
-      }
-    }
-  }
-
  private:
   // Each axis at least doubles a count that fits in 63 bits.
   Axis axes_[63];
   int rank_ = 1;
   int64_t count_ = 1;
 };
+
+// A place in a layout. Moving on from it takes no division, which would dominate short runs.
+class Cursor {
+ public:
+  Cursor(const Layout& layout, int64_t element) : layout_(layout) { seek(element); }
+
+  int64_t element() const { return element_; }    // its number, in the layout's order
+  int64_t offset() const { return offset_; }      // in the input
+  int64_t position() const { return position_; }  // in the result
+  int64_t left_in_run() const { return layout_[0].size - index_[0]; }
+
+  void seek(int64_t element) {
+    element_ = element;
+    offset_ = position_ = 0;
+    for (int axis = 0; axis < layout_.rank(); ++axis) {
+      index_[axis] = 0;
+      if (element == 0) continue;
+      step(axis, element % layout_[axis].size);
+      element /= layout_[axis].size;
+    }
+  }
+
+  // By at most left_in_run() elements.
+  void advance(int64_t count) {
+    element_ += count;
+    step(0, count);
+    for (int axis = 1; axis < layout_.rank() && index_[axis - 1] == layout_[axis - 1].size;
+         ++axis) {
+      step(axis - 1, -layout_[axis - 1].size);
+      step(axis, 1);
+    }
+  }
+
+ private:
+  void step(int axis, int64_t count) {
+    index_[axis] += count;
+    offset_ += count * layout_[axis].stride;
+    position_ += count * layout_[axis].weight;
+  }
+
+  const Layout& layout_;
+  int64_t element_, offset_, position_, index_[63];
+};
+
+// Consecutive elements along a layout's innermost axis.
+struct Run {
+  int64_t offset, position, count;
+};
+
+// Calls `body(run, done)` over `count` elements from `first`; `done` counts those before the run.
+template <class Body>
+void for_each_run(const Layout& layout, int64_t first, int64_t count, Body body) {
+  Cursor cursor(layout, first);
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(cursor.left_in_run(), count - done);
+    body(Run{cursor.offset(), cursor.position(), length}, done);
+    cursor.advance(length);
+    done += length;
+  }
+}
 
 }  // namespace cann_cpu

@@ -16,6 +16,8 @@
 #endif
 
 #define CANN_INLINE inline __attribute__((always_inline))
+// A function of its own keeps its registers to itself, and its name in profiles and disassembly.
+#define CANN_HOT_LOOP __attribute__((noinline))
 #define CANN_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace cann_cpu {

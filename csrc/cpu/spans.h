@@ -35,7 +35,15 @@ class Reader {
                                         (layout.rank() == 1 || layout[0].size * item >= 1024))),
         transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
         capacity_(std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : 8192 / item)),
-        buffer_(direct_ ? 0 : capacity_ * item) {}
+        buffer_(direct_ ? 0 : capacity_ * item),
+        cursor_(layout, 0) {
+    // An input that soon repeats itself is gathered only once.
+    const Axis outermost = layout[layout.rank() - 1];
+    if (!direct_ && outermost.stride == 0 && 2 * outermost.weight <= capacity_) {
+      period_ = outermost.weight;
+      gather(data, layout, item, 0, capacity_, buffer_.get());
+    }
+  }
 
   // Whether reading in row-major order would use only part of each cache line. If so, a tile of
   // rows `pitch()` apart uses all of it.
@@ -57,12 +65,18 @@ class Reader {
   // end.
   Span read(int64_t row, int64_t position, int64_t limit) {
     if (direct_) {
-      const Layout::Run run = layout_.run_at(position);
-      return {data_ + run.offset, run.count};
+      const int64_t ahead = position - cursor_.element();
+      ahead >= 0 && ahead <= cursor_.left_in_run() ? cursor_.advance(ahead)
+                                                   : cursor_.seek(position);
+      return {data_ + cursor_.offset(), cursor_.left_in_run()};
     }
     if (tiled_) {
       const int64_t column = position - window_.first - row * window_.pitch;
       return {buffer_.get() + (row * window_.width + column) * item_, window_.width - column};
+    }
+    if (period_ > 0) {
+      const int64_t phase = position % period_;
+      return {buffer_.get() + phase * item_, capacity_ - phase};
     }
     if (position >= window_.first + window_.width) {
       window_.first = position;
@@ -81,6 +95,8 @@ class Reader {
   const bool direct_, transposed_;
   const int64_t capacity_;
   const Scratch<char> buffer_;
+  Cursor cursor_;
+  int64_t period_ = 0;
   bool tiled_ = false;
   Tile window_{};
 };
@@ -130,9 +146,20 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
 template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
 CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers... in) {
   if (count >= kBlock) {
-    for (int64_t i = 0; i + kBlock < count; i += kBlock)
+    constexpr int kStride = std::max(kBlock, 2 * kCacheLine / std::max({kItems...}));
+    int64_t i = 0;
+    for (; i + kStride <= count; i += kStride) {
+      (prefetch_ahead<kStride * kItems>(in + i * kItems), ...);
+      prefetch_ahead<kStride * kOutItem>(out + i * kOutItem);
+#pragma GCC unroll 8
+      for (int j = 0; j < kStride; j += kBlock)
+        step(out + (i + j) * kOutItem, in + (i + j) * kItems...);
+    }
+    for (; i < count; i += kBlock) {
+      i = std::min(i, count - kBlock);
       step(out + i * kOutItem, in + i * kItems...);
-    return step(out + (count - kBlock) * kOutItem, in + (count - kBlock) * kItems...);
+    }
+    return;
   }
   const auto padded = [&](const char* data, int item) {
     std::array<char, kBlock * sizeof(double)> block{};

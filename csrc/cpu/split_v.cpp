@@ -27,7 +27,7 @@ void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
   for (size_t d = dim + 1; d < x.shape.size(); ++d) inner *= x.shape[d];
   const int64_t row = x.shape[dim] * inner;
   for (size_t piece = 0; piece < sizes.size(); ++piece) {
-    prefer_huge_pages(outs[piece], total / x.shape[dim] * sizes[piece] * x.item);
+    prepare_output(outs[piece], total / x.shape[dim] * sizes[piece] * x.item);
   }
 
   // Copies the elements of x in [begin, end) to the pieces that they belong to.

@@ -48,7 +48,7 @@ def loops_of_functions():
 @pytest.mark.parametrize("kind", HOT_LOOPS)
 def test_hot_loop_is_neon(kind):
     pattern, instructions = HOT_LOOPS[kind]
-    names = [n for n in loops_of_functions() if re.search(pattern, n) and "lambda" not in n]
+    names = [n for n in loops_of_functions() if re.search(pattern, n) and "{lambda" not in n]
     assert names
     for name in names:
         loops = loops_of_functions()[name]

@@ -16,7 +16,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 
 from . import meta
 from ._torch_private import Op, is_traced, set_dtensor_handler
-from .meta.common import FLOAT_DTYPES, INDEX_DTYPES, known, wrap_dim
+from .meta.common import FLOAT_DTYPES, INDEX_DTYPES, contiguous_strides, known, wrap_dim
 from .transforms import tiles, traceable
 
 __all__: list[str] = []
@@ -71,7 +71,7 @@ def _whole(value: Any) -> Any:
 
 
 def _wrap(local: Tensor, mesh: DeviceMesh, placements: Placements, shape: Sequence[int]) -> DTensor:
-    stride = tuple(traceable.contiguous_strides([torch.sym_max(n, 1) for n in shape]))
+    stride = contiguous_strides(shape)
     return DTensor.from_local(local, mesh, placements, shape=torch.Size(shape), stride=stride)
 
 
@@ -160,7 +160,7 @@ def _split(x: DTensor, dim: int, split: Callable[[Tensor], list[Tensor]]) -> lis
 
 
 def _split_v(x: DTensor, size_splits: Sequence[int], dim: int = 0) -> list[DTensor]:
-    sizes, dim = meta.split_v.check(x, size_splits, dim)
+    sizes, dim, _ = meta.split_v.check(x, size_splits, dim)
     return _split(x, dim, lambda local: cann.split_v.default(local, sizes, dim))
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from . import composite, cpu, meta, npu
-from ._torch_private import is_fake
+from ._torch_private import hide_from_dynamo, is_fake
 from .routing import auditing
 
 Kernel = Callable[..., Any]
@@ -22,6 +22,7 @@ class Op(NamedTuple):
     tags: tuple[torch.Tag, ...] = ()
 
 
+@hide_from_dynamo
 def _split_with_values_read(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> Any:
     return torch.ops.cann.split_v.default(x, *meta.split_v.read(x, size_splits, dim))
 
@@ -95,7 +96,7 @@ def _audited(name: str, kernel: Kernel) -> Kernel:
             auditing.observe(name, args, kwargs, npu.current_chip().missing if on_npu else ())
         return result
 
-    return run
+    return hide_from_dynamo(run)
 
 
 def _by_vendor(for_ascend: Kernel, for_others: Kernel) -> Kernel:

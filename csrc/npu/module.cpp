@@ -61,8 +61,8 @@ void* to_pointer(PyObject* object) {
   return pointer;
 }
 
-template <typename Item>
-std::vector<Item> to_vector(PyObject* sequence, Item (*convert)(PyObject*)) {
+template <typename Convert, typename Item = std::invoke_result_t<Convert, PyObject*>>
+std::vector<Item> to_vector(PyObject* sequence, Convert convert) {
   // A torch.Size is a tuple, but not an exact one, which PySequence_Tuple would copy.
   const Reference items(PyTuple_Check(sequence) ? Py_NewRef(sequence)
                                                 : checked(PySequence_Tuple(sequence)));
@@ -71,12 +71,13 @@ std::vector<Item> to_vector(PyObject* sequence, Item (*convert)(PyObject*)) {
   return values;
 }
 
-TensorView to_view(PyObject* object) {
+TensorView to_view(PyObject* object, PyObject* addresses) {
   if (!PyTuple_Check(object) || PyTuple_Size(object) != 7) {
     throw std::invalid_argument("a tensor must be described by a tuple of 7 items");
   }
   const auto item = [&](int position) { return PyTuple_GetItem(object, position); };
-  return {to_pointer(item(1)),
+  PyObject* address = addresses ? checked(PyList_GetItem(addresses, to_integer(item(0)))) : item(1);
+  return {to_pointer(address),
           to_integer(item(2)),
           to_integer(item(3)),
           static_cast<int32_t>(to_integer(item(4))),
@@ -84,15 +85,16 @@ TensorView to_view(PyObject* object) {
           to_vector(item(6), to_integer)};
 }
 
-void add_argument(Call& call, PyObject* argument) {
+void add_argument(Call& call, PyObject* argument, PyObject* addresses) {
+  const auto view = [&](PyObject* object) { return to_view(object, addresses); };
   if (PyTuple_Check(argument)) {
-    call.add_tensor(to_view(argument));
+    call.add_tensor(view(argument));
   } else if (PyUnicode_Check(argument)) {
     call.add_string(checked(PyUnicode_AsUTF8AndSize(argument, nullptr)));
   } else if (!PyList_Check(argument)) {
     call.add_integer(to_integer(argument));
   } else if (PyList_Size(argument) > 0 && PyTuple_Check(PyList_GetItem(argument, 0))) {
-    call.add_tensor_list(to_vector(argument, to_view));
+    call.add_tensor_list(to_vector(argument, view));
   } else {
     call.add_int_array(to_vector(argument, to_integer));
   }
@@ -135,37 +137,56 @@ PyObject* connect(PyObject* arguments) {
   return capsule;
 }
 
+class Workspace {
+ public:
+  Workspace(PyObject* allocate, PyObject* free, unsigned long long bytes, Handle stream)
+      : free_(free) {
+    if (bytes == 0) return;
+    number_.reset(
+        checked(PyObject_CallFunction(allocate, "KN", bytes, PyLong_FromVoidPtr(stream))));
+    address_ = to_pointer(number_.get());
+  }
+  ~Workspace() {
+    if (number_ && !Reference(PyObject_CallFunctionObjArgs(free_, number_.get(), nullptr))) {
+      PyErr_WriteUnraisable(free_);
+    }
+  }
+
+  void* address() const { return address_; }
+
+ private:
+  PyObject* const free_;
+  Reference number_;
+  void* address_ = nullptr;
+};
+
 PyObject* launch(PyObject* arguments) {
-  PyObject *capsule, *phase_one, *phase_two, *operands, *allocate, *drained_stream;
+  PyObject *capsule, *phase_one, *phase_two, *operands, *allocate, *free, *drained_stream;
+  PyObject* addresses = nullptr;
   const char *op, *function;
-  checked(PyArg_ParseTuple(arguments, "OssOOOOO!", &capsule, &op, &function, &phase_one, &phase_two,
-                           &allocate, &drained_stream, &PyTuple_Type, &operands));
+  checked(PyArg_ParseTuple(arguments, "OssOOOOOO!|O!", &capsule, &op, &function, &phase_one,
+                           &phase_two, &allocate, &free, &drained_stream, &PyTuple_Type, &operands,
+                           &PyList_Type, &addresses));
   const auto& [cann, queue] =
       *static_cast<Connection*>(checked(PyCapsule_GetPointer(capsule, kConnectionName)));
 
   const auto call =
       std::make_shared<Call>(cann, op, function, to_pointer(phase_one), to_pointer(phase_two));
   for (Py_ssize_t i = 0; i < PyTuple_Size(operands); ++i) {
-    add_argument(*call, PyTuple_GetItem(operands, i));
+    add_argument(*call, PyTuple_GetItem(operands, i), addresses);
   }
   const unsigned long long bytes = (WithoutGil(), call->plan());
 
+  const bool queued = queue.run != nullptr;
+  const Handle stream =
+      queued ? (WithoutGil(), queue.stream())
+             : to_pointer(Reference(checked(PyObject_CallNoArgs(drained_stream))).get());
   // The allocator reuses memory in stream order, so the workspace may go once the launch is issued.
-  Reference workspace;
-  void* address = nullptr;
-  if (bytes > 0) {
-    workspace.reset(checked(PyObject_CallFunction(allocate, "K", bytes)));
-    const Reference pointer(checked(PyObject_CallMethod(workspace.get(), "data_ptr", nullptr)));
-    address = to_pointer(pointer.get());
-  }
-
-  if (queue.run != nullptr) {
+  const Workspace workspace(allocate, free, bytes, stream);
+  {
     const WithoutGil released;
-    queue.submit(call, address);
-  } else {
-    const Handle stream = to_pointer(Reference(checked(PyObject_CallNoArgs(drained_stream))).get());
-    const WithoutGil released;
-    call->launch(address, stream);
+    queued ? queue.submit(call, workspace.address(), stream)
+           : call->launch(workspace.address(), stream);
   }
   Py_RETURN_NONE;
 }

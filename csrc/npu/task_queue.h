@@ -29,11 +29,16 @@ struct TaskQueue {
   NpuStream (*current_stream)(int8_t device);
   Handle (*raw_stream)(const NpuStream* stream, bool drain_queue);
 
+  // The current device's current stream, without waiting for the queue.
+  Handle stream() const {
+    const NpuStream current = current_stream(-1);
+    return raw_stream(&current, false);
+  }
+
   // Launches on the current device and stream, after everything that is already queued. The caller
   // must not hold the GIL, which torch_npu would lose if the task threw.
-  void submit(const std::shared_ptr<Call>& call, void* workspace) const {
-    const NpuStream stream = current_stream(-1);
-    const auto task = [call, workspace, raw = raw_stream(&stream, false)] {
+  void submit(const std::shared_ptr<Call>& call, void* workspace, Handle raw) const {
+    const auto task = [call, workspace, raw] {
       call->launch(workspace, raw);
       return 0;
     };

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.aarch64 import emulated
-from torch_cann_ops.cpu import native
+from torch_cann_ops.cpu import native, results
 
 
 @pytest.fixture(params=["neon"] if os.environ.get("EMULATE_AARCH64") else native.instruction_sets())
@@ -20,11 +20,16 @@ def isa(request, monkeypatch):
 
 
 @pytest.fixture
-def poisoned_memory():
-    """Fill new tensors, so that an element left unwritten cannot hold an earlier right answer."""
-    torch.use_deterministic_algorithms(True)
-    yield
-    torch.use_deterministic_algorithms(False)
+def poisoned_memory(monkeypatch):
+    """Fill new results, so that an element left unwritten cannot hold an earlier right answer."""
+    allocate = results.empty_strided_cpu
+
+    def poisoned(*args):
+        tensor = allocate(*args)
+        tensor.untyped_storage().fill_(0xA5)
+        return tensor
+
+    monkeypatch.setattr(results, "empty_strided_cpu", poisoned)
 
 
 @pytest.fixture

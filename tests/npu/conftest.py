@@ -2,7 +2,7 @@ import pytest
 
 from tests import standin
 from torch_cann_ops import settings
-from torch_cann_ops.npu import _torch_npu_private, aclnn, current_chip, symbols
+from torch_cann_ops.npu import _torch_npu_private, aclnn, current_chip, replay, symbols
 
 
 def pytest_configure(config):
@@ -16,6 +16,14 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+
+
+@pytest.fixture(autouse=True)
+def _no_remembered_launches():
+    """Tests change the chip, the installed CANN and the launch mode, which a process never does."""
+    replay.plans.clear()
+    yield
+    replay.plans.clear()
 
 
 @pytest.fixture

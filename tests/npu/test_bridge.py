@@ -20,6 +20,7 @@ class Cann:
     def __init__(self, failing=None, statuses=(0, 0), workspace=0):
         self.live, self.numbers, self.bad_frees, self.launched = {}, itertools.count(1), 0, None
         self.failing, self.statuses, self.workspace = failing, statuses, workspace
+        self.freed = []
         self.message = ctypes.create_string_buffer(b"EZ1001 \xff")
         tensor = INTS, c_uint64, c_int32, INTS, c_int64, c_int32, INTS, c_uint64, c_void_p
         arguments = c_void_p, c_void_p, c_int64, c_char_p, c_void_p
@@ -69,17 +70,35 @@ class Cann:
         arguments = arguments or (TENSOR, [5, -(2**40)], -1, "rint", [TENSOR, TENSOR])
         connection = _bridge.connect(shared, None)
         try:
-            _bridge.launch(connection, "op", "aclnnOp", one, two, allocate, stream, arguments)
+            _bridge.launch(
+                connection,
+                "op",
+                "aclnnOp",
+                one,
+                two,
+                allocate,
+                self.freed.append,
+                stream,
+                arguments,
+            )
         finally:
             assert (self.live, self.bad_frees) == ({}, 0)
 
 
 def test_arguments_arrive_and_outlive_phase_two():
-    cann, workspace = Cann(workspace=100), torch.empty(100, dtype=torch.uint8)
-    cann.launch(allocate={100: workspace}.get)
+    cann = Cann(workspace=100)
+    cann.launch(allocate=lambda *request: {(100, STREAM): 8192}[request])
     view = 4096, [24], 3, 27, 2, [2, 3], [6, 2]
     planned = view, [5, -(2**40)], -1, b"rint", 2
-    assert cann.launched == (planned, workspace.data_ptr(), 100, STREAM, 5)
+    assert cann.launched == (planned, 8192, 100, STREAM, 5)
+    assert cann.freed == [8192]
+
+
+def test_the_workspace_is_freed_when_phase_two_fails():
+    cann = Cann(statuses=(0, 42), workspace=100)
+    with pytest.raises(_bridge.AclnnError):
+        cann.launch(allocate=lambda *_: 8192)
+    assert cann.freed == [8192]
 
 
 def test_phase_two_runs_without_a_workspace():
@@ -115,7 +134,7 @@ def test_an_error_between_the_phases_frees_the_executor(callback):
 
     cann = Cann(workspace=100)
     with pytest.raises(torch.OutOfMemoryError):
-        cann.launch(**{"allocate": torch.empty, callback: fail})
+        cann.launch(**{"allocate": lambda *_: 8192, callback: fail})
     assert cann.launched is None
 
 

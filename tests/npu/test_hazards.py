@@ -196,5 +196,5 @@ def test_operands_on_different_devices():
 def test_freed_storage():
     x = torch.ones(2, 2).npu()
     x.untyped_storage().resize_(0)
-    with pytest.raises(RuntimeError, match=r"argmin: x has shape \[2, 2\], but no memory"):
+    with pytest.raises(RuntimeError, match="argmin: x needs 16 bytes, but its storage has only 0"):
         cann.argmin(x)

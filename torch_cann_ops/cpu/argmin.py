@@ -2,8 +2,8 @@ import torch
 from torch import Tensor
 
 from ..meta.argmin import check
-from ..meta.common import allocate
 from . import native
+from .results import allocate
 
 
 def kernel(
@@ -14,7 +14,7 @@ def kernel(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     shape, dtype, dim = check(x, dim, keepdim, out_dtype)
-    out = allocate("argmin", x, shape, dtype)
+    out = allocate("argmin", shape, dtype)
     native.kernels.argmin(
         native.describe("argmin", "x", x),
         -1 if dim is None else dim,

@@ -1,17 +1,19 @@
 import torch
 from torch import Tensor
 
-from ..meta.div import rule
+from ..meta.div import check
 from . import native
+from .results import allocate
 
 
 def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
-    out = rule(x, divisor, out_dtype=out_dtype)
+    dtype = check(x, divisor, out_dtype)
+    out = allocate("div", (*x.shape,), dtype)
     native.kernels.div(
         native.describe("div", "x", x),
         native.describe("div", "divisor", divisor),
         out.data_ptr(),
-        native.CODES[out.dtype],
+        native.CODES[dtype],
         torch.get_num_threads(),
     )
     return out

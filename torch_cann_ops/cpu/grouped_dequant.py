@@ -1,10 +1,10 @@
 import torch
 from torch import Tensor
 
-from ..meta.common import allocate, check_storage
 from ..meta.grouped_dequant import OP, check
 from ..meta.groups import read_ends
 from . import native
+from .results import allocate
 
 
 def kernel(
@@ -17,9 +17,8 @@ def kernel(
     padded: bool = False,
 ) -> Tensor:
     _, dtype = check(y, scale, group_list, out_dtype, group_list_type)
-    check_storage(OP, "group_list", group_list)
     ends = read_ends(OP, group_list, y.shape[0], group_list_type, padded)
-    out = allocate(OP, y, y.shape, dtype)
+    out = allocate(OP, (*y.shape,), dtype)
     native.kernels.grouped_dequant(
         native.describe(OP, "y", y),
         native.describe(OP, "scale", scale),

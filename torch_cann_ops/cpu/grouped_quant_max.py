@@ -1,10 +1,10 @@
 import torch
 from torch import Tensor
 
-from ..meta.common import check_storage
-from ..meta.grouped_quant_max import OP, allocate_results, check
+from ..meta.grouped_quant_max import OP, check
 from ..meta.groups import read_ends
 from . import native
+from .results import allocate
 
 
 def kernel(
@@ -18,9 +18,8 @@ def kernel(
     padded: bool = False,
 ) -> tuple[Tensor, Tensor]:
     form, round_mode = check(x, scale, group_list, round_mode, dst_type, group_list_type)
-    check_storage(OP, "group_list", group_list)
     ends = read_ends(OP, group_list, x.shape[0], group_list_type, padded)
-    y, amax = allocate_results(x, scale, form)
+    y, amax = allocate(OP, (*x.shape,), form.dtype), allocate(OP, (len(ends),), x.dtype)
     native.kernels.grouped_quant_max(
         native.describe(OP, "x", x),
         native.describe(OP, "scale", scale),

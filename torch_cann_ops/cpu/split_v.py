@@ -3,18 +3,19 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..meta.split_v import allocate_pieces, check
+from ..meta.split_v import check
 from . import native
+from .results import allocate
 
 
 def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
-    sizes, dim = check(x, size_splits, dim)
-    pieces = allocate_pieces(x, sizes, dim)
+    sizes, dim, shapes = check(x, size_splits, dim)
+    pieces = [allocate("split_v", shape, x.dtype) for shape in shapes]
     native.kernels.split_v(
         native.describe("split_v", "x", x),
         sizes,
         dim,
-        [piece.data_ptr() for piece in pieces],
+        [*map(Tensor.data_ptr, pieces)],
         torch.get_num_threads(),
     )
     return pieces

@@ -2,17 +2,22 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from .common import allocate, check_tensor, known, require
+from .common import Shape, allocate, check_tensor, known, remembered, require
 
 
-def check(x: Tensor, shape: Sequence[int]) -> list[int]:
+def check(x: Tensor, shape: Sequence[int]) -> Shape:
     """The result's shape, with each -1 resolved."""
     check_tensor("broadcast_to", "x", x)
-    new_dims = len(shape) - x.dim()
+    return _infer(x.shape, tuple(shape))
+
+
+@remembered
+def _infer(x_shape: Shape, shape: Shape) -> Shape:
+    new_dims = len(shape) - len(x_shape)
     if new_dims < 0:
         raise RuntimeError(
             f"broadcast_to: shape is {list(shape)}, but must have at least as many dims as x, "
-            f"whose shape is {list(x.shape)}"
+            f"whose shape is {list(x_shape)}"
         )
 
     def resolve(position: int, have: int) -> int:
@@ -27,12 +32,12 @@ def check(x: Tensor, shape: Sequence[int]) -> list[int]:
             (have == want) | (have == 1),
             lambda: (
                 f"broadcast_to: shape[{position}] is {want}, but must be {have} or -1: x has shape "
-                f"{list(x.shape)}, and only a dim of length 1 can be broadcast"
+                f"{list(x_shape)}, and only a dim of length 1 can be broadcast"
             ),
         )
         return want
 
-    return [resolve(*dim) for dim in enumerate([1] * new_dims + [*x.shape])]
+    return tuple(resolve(*dim) for dim in enumerate([1] * new_dims + [*x_shape]))
 
 
 def rule(x: Tensor, shape: Sequence[int]) -> Tensor:

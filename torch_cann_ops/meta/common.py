@@ -1,7 +1,8 @@
 """Checks that several ops share. Errors read "op: argument is value, but rule"."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -10,6 +11,23 @@ from .._torch_private import check_symbolic
 
 FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 INDEX_DTYPES = (torch.int64, torch.int32)
+
+Shape = tuple[int, ...]
+Inference = TypeVar("Inference", bound=Callable[..., Any])
+
+
+def remembered(infer: Inference) -> Inference:
+    """Cache a pure function of sizes, which would otherwise be most of the cost of a small call."""
+    cached = functools.lru_cache(maxsize=256)(infer)
+
+    def look_up(*args: Any) -> Any:
+        try:
+            return cached(*args)
+        except TypeError:  # symbolic sizes have no hash
+            pass
+        return infer(*args)
+
+    return cast(Inference, look_up)
 
 
 def require(
@@ -53,14 +71,13 @@ def check_tensor(
         raise RuntimeError(f"{op}: {name} has dtype {tensor.dtype}, but must be {either(dtypes)}")
 
 
-def check_device(
-    op: str, name: str, tensor: Tensor, device: torch.device, *, or_cpu: bool = False
-) -> None:
-    """Refuse an operand that is not on the first argument's device."""
-    if tensor.device != device and not (or_cpu and tensor.is_cpu):
-        also = " or on the CPU" if or_cpu and device.type != "cpu" else ""
+def check_device(op: str, name: str, tensor: Tensor, x: Tensor, *, or_cpu: bool = False) -> None:
+    """Refuse an operand that is not on the device of ``x``, the first argument."""
+    if not (tensor.is_cpu and (or_cpu or x.is_cpu)) and tensor.device != x.device:
+        also = " or on the CPU" if or_cpu and not x.is_cpu else ""
         raise RuntimeError(
-            f"{op}: {name} is on {tensor.device}, but must be on the input's device, {device}{also}"
+            f"{op}: {name} is on {tensor.device}, but must be on the input's device, "
+            f"{x.device}{also}"
         )
 
 
@@ -69,12 +86,15 @@ def check_storage(op: str, name: str, tensor: Tensor) -> None:
 
     Kernels call this, since fake tensors have no storage.
     """
+    try:
+        have = tensor.untyped_storage().nbytes()
+    except NotImplementedError:  # a wrapper made by torch.func
+        return
     extent = tensor.numel()
     if extent and not tensor.is_contiguous():
         steps = zip(tensor.shape, tensor.stride(), strict=True)
         extent = 1 + sum((size - 1) * stride for size, stride in steps)
-    have = tensor.untyped_storage().nbytes()
-    if extent and have < (need := (tensor.storage_offset() + extent) * tensor.element_size()):
+    if extent and have < (need := (tensor.storage_offset() + extent) * tensor.itemsize):
         raise RuntimeError(f"{op}: {name} needs {need} bytes, but its storage has only {have}")
 
 
@@ -96,8 +116,18 @@ def wrap_dim(op: str, dim: int, rank: int) -> int:
 def allocate(op: str, like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """A new contiguous tensor on the device of ``like``."""
     try:
-        return like.new_empty(shape, dtype=dtype)
+        return like.new_empty(size=shape, dtype=dtype)  # the keyword is quicker to parse
     except RuntimeError as error:
         # Keep the type: callers catch torch.OutOfMemoryError.
         error.args = (f"{op}: cannot allocate a {dtype} result of shape {list(shape)}: {error}",)
         raise
+
+
+def contiguous_strides(shape: Sequence[int]) -> Shape:
+    """The strides of a new tensor."""
+    strides = [1] * len(shape)
+    for dim in range(len(shape) - 1, 0, -1):
+        size = shape[dim]
+        step = (size or 1) if isinstance(size, int) else torch.sym_max(size, 1)
+        strides[dim - 1] = strides[dim] * step
+    return tuple(strides)

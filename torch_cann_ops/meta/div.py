@@ -1,39 +1,50 @@
 import torch
 from torch import Tensor
 
-from .common import FLOAT_DTYPES, allocate, check_device, check_out_dtype, check_tensor, require
+from .common import (
+    FLOAT_DTYPES,
+    Shape,
+    allocate,
+    check_device,
+    check_out_dtype,
+    check_tensor,
+    remembered,
+    require,
+)
 
 
 def check(x: Tensor, divisor: Tensor, out_dtype: torch.dtype | None) -> torch.dtype:
     """The result's dtype. Its shape is that of ``x``."""
     check_tensor("div", "x", x, FLOAT_DTYPES)
     check_tensor("div", "divisor", divisor, FLOAT_DTYPES)
-    check_device("div", "divisor", divisor, x.device)
-    shape, tile = x.shape, divisor.shape
+    check_device("div", "divisor", divisor, x)
+    _check_tiling(x.shape, divisor.shape)
+    if out_dtype is None:
+        return x.dtype
+    check_out_dtype("div", out_dtype, FLOAT_DTYPES)
+    return out_dtype
+
+
+@remembered
+def _check_tiling(shape: Shape, tile: Shape) -> None:
     if len(tile) > len(shape):
         raise RuntimeError(
             f"div: divisor has shape {list(tile)}, but must have no more dims than x, "
             f"whose shape is {list(shape)}"
         )
 
-    def check_dim(dim: int) -> None:
-        length, period = shape[dim], tile[dim]
-        if (length == period) is not True:
-            require(
-                (length % torch.sym_max(period, 1) == 0) & ((period != 0) | (length == 0)),
-                lambda: (
-                    f"div: divisor has shape {list(tile)}, but each of its dims must divide the "
-                    f"matching one of x, whose shape is {list(shape)}; {period} does not divide "
-                    f"{length}"
-                ),
-            )
+    def check_dim(length: int, period: int) -> None:
+        require(
+            (length % torch.sym_max(period, 1) == 0) & ((period != 0) | (length == 0)),
+            lambda: (
+                f"div: divisor has shape {list(tile)}, but each of its dims must divide the "
+                f"matching one of x, whose shape is {list(shape)}; {period} does not divide "
+                f"{length}"
+            ),
+        )
 
     for dim in range(-len(tile), 0):
-        check_dim(dim)
-    if out_dtype is None:
-        return x.dtype
-    check_out_dtype("div", out_dtype, FLOAT_DTYPES)
-    return out_dtype
+        check_dim(shape[dim], tile[dim])
 
 
 def compute_dtype(x: Tensor, divisor: Tensor) -> torch.dtype:

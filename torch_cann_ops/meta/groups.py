@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._torch_private import is_fake
-from .common import INDEX_DTYPES, check_device, check_tensor, require
+from .common import INDEX_DTYPES, check_device, check_storage, check_tensor, require
 
 
 def check(
@@ -23,8 +23,8 @@ def check(
     check_tensor(op, name, data, dtypes)
     check_tensor(op, "scale", scale, (torch.float32,))
     check_tensor(op, "group_list", group_list, INDEX_DTYPES)
-    check_device(op, "scale", scale, data.device)
-    check_device(op, "group_list", group_list, data.device, or_cpu=True)
+    check_device(op, "scale", scale, data)
+    check_device(op, "group_list", group_list, data, or_cpu=True)
     if data.dim() < 2:
         raise RuntimeError(
             f"{op}: {name} has shape {list(data.shape)}, but must have at least 2 dims"
@@ -58,6 +58,7 @@ def read_ends(
 
     Kernels use this copy, so that a later change to the tensor cannot get past the check.
     """
+    check_storage(op, "group_list", group_list)
     values: list[int] = group_list.tolist()
     ends = list(itertools.accumulate(values)) if group_list_type == 1 else values
     previous = 0

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
 # The tensor, which this keeps alive; its storage's address and size; then the offset, aclDataType,
 # sizes and strides of the view. Sizes, strides and offsets count elements.
@@ -25,9 +25,15 @@ def launch(
     function: str,
     phase_one: int,
     phase_two: int,
-    allocate: Callable[[int], UntypedStorage],
+    allocate: Callable[[int, int], int],
+    free: Callable[[int], None],
     drained_stream: Callable[[], int],
     arguments: tuple[_Argument, ...],
+    addresses: list[int] = ...,
     /,
 ) -> None:
-    """Run both phases on the current device. ``drained_stream`` serves where there is no queue."""
+    """Run both phases on the current device. ``drained_stream`` serves where there is no queue.
+
+    ``allocate`` takes the workspace's size and the stream, and gives its address.
+    With ``addresses``, each descriptor starts with the position of its storage's address there.
+    """

@@ -5,6 +5,7 @@ Wherever there is an NPU tensor, torch_npu has been imported.
 
 import importlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -30,6 +31,15 @@ def current_device() -> int:
     """``torch.npu.current_device``, without its three frames of lazy initialisation."""
     index: int = sys.modules["torch_npu"]._C._npu_getDevice()
     return index
+
+
+def raw_allocator() -> tuple[Callable[[int, int], int], Callable[[int], None]]:
+    """What ``torch.npu.caching_allocator_alloc`` and ``_delete`` call, for the current device."""
+    extension = sys.modules["torch_npu"]._C
+    return (
+        extension._npu_npuCachingAllocator_raw_alloc,
+        extension._npu_npuCachingAllocator_raw_delete,
+    )
 
 
 def storage_format(tensor: Tensor) -> int:

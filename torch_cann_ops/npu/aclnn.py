@@ -1,7 +1,9 @@
 """The one way to launch an aclnn function."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 import torch
@@ -10,14 +12,29 @@ from torch import Tensor
 from ..routing import settings
 from . import _bridge, symbols
 from ._bridge import AclnnError
-from ._torch_npu_private import current_device
+from ._torch_npu_private import current_device, raw_allocator
 
 if TYPE_CHECKING:
     from ._bridge import _Argument, _Descriptor
 
-__all__ = ["MAX_RANK", "AclnnError", "describe", "launch", "uses_task_queue", "view"]
+__all__ = [
+    "MAX_RANK",
+    "AclnnError",
+    "Launch",
+    "Launcher",
+    "describe",
+    "launch",
+    "recording",
+    "uses_task_queue",
+    "view",
+]
 
 MAX_RANK = 8
+
+#: ``_bridge.launch`` for one function, which lacks only its last two parameters.
+Launcher = Callable[..., None]
+Launch = tuple[Launcher, tuple["_Argument", ...]]
+_recorded: ContextVar[list[Launch] | None] = ContextVar("launches", default=None)
 
 # aclDataType, from runtime/include/external/acl/acl_base_rt.h. Other dtypes travel as one of these.
 _DTYPES = {
@@ -66,11 +83,25 @@ def launch(op: str, function: str, *arguments: "_Argument") -> None:
     The arguments are those of its ``GetWorkspaceSize``, without the last two.
     """
     device = arguments[0][0].get_device()  # type: ignore[index, union-attr]
+    launcher = _launcher(op, function)
     if device == current_device():
-        _launcher(op, function, device)(arguments)
+        launcher(arguments)
     else:
         with torch.get_device_module("npu").device(device):
-            _launcher(op, function, device)(arguments)
+            launcher(arguments)
+    if (launches := _recorded.get()) is not None:
+        launches.append((launcher, arguments))
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Launch]]:
+    """Collect this thread's launches."""
+    launches: list[Launch] = []
+    token = _recorded.set(launches)
+    try:
+        yield launches
+    finally:
+        _recorded.reset(token)
 
 
 def uses_task_queue() -> bool:
@@ -79,14 +110,13 @@ def uses_task_queue() -> bool:
 
 
 @functools.cache
-def _launcher(op: str, function: str, device: int) -> Callable[[tuple["_Argument", ...]], None]:
+def _launcher(op: str, function: str) -> Launcher:
     phases = symbols.find_phases(function)
     if phases is None:
         raise AclnnError(_not_found(op, function))
     one, two = (phase.address for phase in phases)
-    allocate = functools.partial(torch.UntypedStorage, device=torch.device("npu", device))
     return functools.partial(
-        _bridge.launch, _connect(op), op, function, one, two, allocate, _drained_stream
+        _bridge.launch, _connect(op), op, function, one, two, *raw_allocator(), _drained_stream
     )
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..meta.common import allocate
+from ..meta.common import allocate, contiguous_strides
 from ..routing import routes
 from . import aclnn
 from .device import current_chip
-from .layout import Dim, contiguous_strides, fold, unexpanded
+from .layout import Dim, fold, unexpanded
 
 # With the dims between and round them, and one for a narrower carrier, these make at most 8.
 _BROADCASTS_AT_ONCE = 3

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..meta.common import check_storage
 from ..routing import chips, slow_paths
 from ..routing.routes import Route, Router
 from . import _torch_npu_private, symbols
@@ -36,11 +37,7 @@ def readable(op: str, name: str, x: Tensor) -> Tensor:
 
     A tensor in a private format such as FRACTAL_NZ claims to be contiguous, and is not.
     """
-    # FSDP frees the storage of parameters that it has sharded, and leaves their shapes.
-    if not x.untyped_storage().nbytes() and x.numel():
-        raise RuntimeError(
-            f"{op}: {name} has shape {list(x.shape)}, but no memory: its storage has been freed"
-        )
+    check_storage(op, name, x)
     if _torch_npu_private.storage_format(x) in _ROW_MAJOR_FORMATS:
         return x
     # torch_npu cannot cast the format of a view, so cast all of the storage and view that.

@@ -2,17 +2,19 @@ import torch
 from torch import Tensor
 
 from .. import cpu
-from ..meta.common import allocate
+from ..meta.common import allocate, contiguous_strides
 from ..meta.div import check
 from ..routing import routes
 from . import aclnn, host
 from .copying import dense, gather
 from .device import choose, readable
-from .layout import Dim, contiguous_strides, fold, unexpanded
+from .layout import Dim, fold, unexpanded
+from .replay import replaying
 
 OP = "div"
 
 
+@replaying(OP, routes.div)
 def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
     dtype = check(x, divisor, out_dtype)
     route = choose(routes.div, x, divisor, out_dtype=dtype)

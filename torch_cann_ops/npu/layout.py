@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from ..meta.common import contiguous_strides
+
 #: A dim's size, then its stride in each of some tensors. A stride of 0 is a broadcast.
 Dim = tuple[int, ...]
 
@@ -20,13 +22,6 @@ def fold(dims: Iterable[Dim]) -> list[Dim]:
         else:
             folded.append(dim)
     return folded
-
-
-def contiguous_strides(sizes: Sequence[int]) -> list[int]:
-    strides = [1] * len(sizes)
-    for dim in range(len(sizes) - 1, 0, -1):
-        strides[dim - 1] = strides[dim] * sizes[dim]
-    return strides
 
 
 def unexpanded(sizes: Sequence[int], strides: Sequence[int]) -> tuple[list[int], list[int]]:

@@ -11,22 +11,24 @@ from ..routing import routes
 from . import aclnn, host
 from .copying import dense, gather
 from .device import choose, readable
+from .replay import replaying
 
 OP = "split_v"
 
 
+@replaying(OP, routes.split_v)
 def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
-    sizes, dim = check(x, size_splits, dim)
-    route = choose(routes.split_v, x, sizes, dim)
+    lengths, dim, shapes = check(x, size_splits, dim)
+    route = choose(routes.split_v, x, lengths, dim)
     if route.engine == "host":
-        return host.run(OP, cpu.split_v.kernel, x, sizes, dim)
-    pieces = allocate_pieces(x, sizes, dim)
+        return host.run(OP, cpu.split_v.kernel, x, lengths, dim)
+    pieces = allocate_pieces(x, shapes)
     if not x.numel():
         return pieces
     x = readable(OP, "x", x)
     # What the AI Core makes of a size of 0 is not known before the 950.
-    filled = [piece for piece, size in zip(pieces, sizes, strict=True) if size]
-    sizes = [size for size in sizes if size]
+    filled = [piece for piece, size in zip(pieces, lengths, strict=True) if size]
+    sizes = [size for size in lengths if size]
     if route.entry_point == "aclnnSplitWithSize":
         _split(dense(OP, x), sizes, dim, filled, route.carrier or x.dtype)
     else:

@@ -12,7 +12,7 @@ from ..composite import codecs
 from ..composite.copying import contiguous_copy
 from ..composite.div import as_broadcast
 from ..composite.groups import as_matrix
-from ..meta.common import known, require, wrap_dim
+from ..meta.common import contiguous_strides, known, require, wrap_dim
 from . import tiles, traceable
 
 
@@ -66,7 +66,7 @@ def _split_v_dynamic_dim(x: Tensor, size_splits: Tensor, dim: Tensor) -> list[Te
     lengths = traceable.lengths_of(x.shape, axis.device)
     sizes = traceable.resolve_sizes(size_splits, (lengths * axis).sum())[:, None]
     corners = ((sizes.cumsum(0) - sizes) * axis).to(x.device)
-    strides = traceable.lengths_of(traceable.contiguous_strides(x.shape), x.device)
+    strides = traceable.lengths_of(contiguous_strides(x.shape), x.device)
     flat, pieces = x.reshape(-1), []
     for corner, box in zip(corners, torch.where(axis, sizes, lengths), strict=True):
         shape, index = _read_sizes(box), (corner * strides).sum()

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._torch_private import assert_in_graph, is_traced
 from ..meta import groups
+from ..meta.common import contiguous_strides
 from ..routing import settings
 
 
@@ -18,10 +19,6 @@ def split_axis(dim: Tensor, rank: int) -> Tensor:
     """A bool for each of ``rank`` dims, true for the one that ``dim`` names."""
     dims = torch.arange(rank, device=dim.device)
     return (dims == dim.reshape(1)) | (dims - rank == dim.reshape(1))
-
-
-def contiguous_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
 
 
 def lengths_of(shape: Sequence[int], device: torch.device) -> Tensor:

@@ -71,7 +71,7 @@ def _sum_tiles(info: Any, in_dims: InDims, x: Tensor, tile: Sequence[int]) -> tu
 def _split_v(
     info: Any, in_dims: InDims, x: Tensor, size_splits: Sequence[int], dim: int = 0
 ) -> tuple[list[Tensor], int]:
-    sizes, dim = meta.split_v.check(_example(x, in_dims[0]), size_splits, dim)
+    sizes, dim, _ = meta.split_v.check(_example(x, in_dims[0]), size_splits, dim)
     return cann.split_v.default(x.movedim(in_dims[0], 0), sizes, dim + 1), 0
 
 

@@ -1,0 +1,109 @@
+"""What is released stays: a change here may add, and must not remove or alter."""
+
+import inspect
+from pathlib import Path
+
+import torch
+from expecttest import assert_expected_inline
+
+import torch_cann_ops
+from tests.records import BY_NAME
+from torch_cann_ops import library
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def describe(name):
+    value = getattr(torch_cann_ops, name)
+    if not inspect.isclass(value):
+        return [f"{name}{parameters(value)}" if callable(value) else f"{name} = {value}"]
+    own = {*vars(value), *inspect.get_annotations(value)}
+    lines = [f"class {name}({', '.join(base.__name__ for base in value.__bases__)})"]
+    for member in sorted(m for m in own if m == "__init__" or not m.startswith("_")):
+        function = getattr(value, member, None)
+        lines.append(f"  {member}{parameters(function) if inspect.isfunction(function) else ''}")
+    return lines
+
+
+def schemas():
+    return "\n".join(str(getattr(torch.ops.cann, name).default._schema) for name in library.OPS)
+
+
+def test_names_and_signatures():
+    lines = [line for name in torch_cann_ops.__all__ for line in describe(name)]
+    assert_expected_inline(
+        "\n".join(lines),
+        """\
+class DelayedScaling(Module)
+  __init__(self, num_groups, dst_type, *, amax_history_len=1024, amax_compute_algo='max', margin=0, amax_target=None, round_mode=None, group_list_type=0, padded=False)
+  amax_history
+  extra_repr(self)
+  forward(self, x, group_list)
+  get_extra_state(self)
+  nonfinite
+  quantize(self, x, group_list)
+  reset_parameters(self)
+  scale
+  set_extra_state(self, state)
+  update(self, process_group=None)
+class Report(list)
+  slow
+class Route(object)
+  __init__(self, op, dtype, native, engine, entry_point, reason, carrier=None)
+  carrier
+  dtype
+  engine
+  entry_point
+  is_slow
+  native
+  op
+  reason
+class SlowPathError(RuntimeError)
+class SlowPathWarning(UserWarning)
+argmin(x, dim=None, keepdim=False, *, out_dtype=None)
+audit(soc, strict=False)
+backend(inner='inductor')
+broadcast_to(x, shape)
+decomposition_table()
+div(x, divisor, *, out_dtype=None)
+explain(op, dtype, soc)
+fold_silu_div(graph_module)
+grouped_dequant(y, scale, group_list, *, out_dtype=None, group_list_type=0, padded=False)
+grouped_fake_quant(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
+grouped_quant_max(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
+hifloat8 = 290
+settings(*, slow_path=None, check_values=None)
+split_v(x, size_splits, dim=0)
+split_v_dynamic(x, size_splits, dim=0)
+split_v_dynamic_dim(x, size_splits, dim)
+update_scales(model, process_group=None)""",
+    )
+
+
+def test_schemas():
+    assert_expected_inline(
+        schemas(),
+        """\
+cann::argmin(Tensor x, int? dim=None, bool keepdim=False, *, ScalarType? out_dtype=None) -> Tensor
+cann::broadcast_to(Tensor x, SymInt[] shape) -> Tensor
+cann::split_v(Tensor x, SymInt[] size_splits, int dim=0) -> Tensor[]
+cann::split_v_dynamic(Tensor x, Tensor size_splits, int dim=0) -> Tensor[]
+cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]
+cann::div(Tensor x, Tensor divisor, *, ScalarType? out_dtype=None) -> Tensor
+cann::grouped_quant_max(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, int group_list_type=0, bool padded=False) -> (Tensor y, Tensor amax)
+cann::grouped_dequant(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? out_dtype=None, int group_list_type=0, bool padded=False) -> Tensor""",
+    )
+
+
+def test_the_manual_has_the_schemas():
+    manual = Path(__file__).parents[1] / "docs" / "ops.md"
+    assert schemas().replace("cann::", "") in manual.read_text()
+
+
+def test_every_op_has_a_record_a_function_and_the_compile_tag():
+    assert set(BY_NAME) == set(library.OPS) <= set(torch_cann_ops.__all__)
+    assert all(torch.Tag.pt2_compliant_tag in record.op.tags for record in BY_NAME.values())

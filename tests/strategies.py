@@ -4,6 +4,7 @@ A strategy draws the form of a call. `filled` then gives it values of several ki
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -14,7 +15,7 @@ from tests.records import Call
 from tests.records.argmin import tied
 from tests.tensors import ALL_DTYPES, FLOATS, INTEGERS, random_bits, random_values
 
-MAX_ELEMENTS = 6000
+SMALL_ELEMENTS, LARGE_ELEMENTS = 6000, 300_000
 
 
 class Strided(NamedTuple):
@@ -51,19 +52,25 @@ def filled(call, fill):
     return Call(*args, **call.kwargs)
 
 
-def within_budget(shape):
-    while math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+def within(budget, shape):
+    while math.prod(size or 1 for size in shape) > budget:
         shape[shape.index(max(shape))] //= 2
     return shape
 
 
 _SIZES = st.sampled_from([*[1, 2, 3] * 8, 0, *range(4, 20), 31, 32, 33, 63, 64, 65, 130, 257, 600])
+_LARGE_SIZES = st.sampled_from([600, 66, 3, 1, 2, 7, 17, 101, 130, 1000, 4096, 4100, 70_001])
 
 
-def shapes(min_rank=0):
+def small_shapes(min_rank=0):
     few_dims = st.lists(_SIZES, min_size=min_rank, max_size=4)
     many_dims = st.lists(st.integers(1, 3), min_size=5, max_size=10)
-    return st.one_of(few_dims, few_dims, few_dims, many_dims).map(within_budget)
+    return st.one_of(few_dims, few_dims, few_dims, many_dims).map(partial(within, SMALL_ELEMENTS))
+
+
+def large_shapes(min_rank=0):
+    """Large enough for threads, tiles and several buffers."""
+    return st.lists(_LARGE_SIZES, min_size=2, max_size=4).map(partial(within, LARGE_ELEMENTS))
 
 
 @st.composite
@@ -102,7 +109,7 @@ def differences(ends):
 
 
 @st.composite
-def argmin(draw):
+def argmin(draw, shapes):
     shape = draw(shapes())
     bound = max(len(shape), 1)
     (dim,), good = spoil(draw, [draw(st.integers(-bound, bound - 1))])
@@ -113,7 +120,7 @@ def argmin(draw):
 
 
 @st.composite
-def broadcast_to(draw):
+def broadcast_to(draw, shapes):
     target = draw(shapes())
     new_dims = draw(st.integers(0, len(target)))
     shape = [size if draw(st.booleans()) else 1 for size in target[new_dims:]]
@@ -122,7 +129,7 @@ def broadcast_to(draw):
 
 
 @st.composite
-def split_v(draw, tensors=0):
+def split_v(draw, shapes, tensors=0):
     shape = draw(shapes(1))
     dim = draw(st.integers(-len(shape), len(shape) - 1))
     sizes = differences(cuts(draw, shape[dim], 6))
@@ -134,7 +141,7 @@ def split_v(draw, tensors=0):
 
 
 @st.composite
-def div(draw):
+def div(draw, shapes):
     shape = draw(shapes())
     tile = [
         draw(st.sampled_from([n for n in range(size, 0, -1) if size % n == 0] or [0, 2]))
@@ -146,7 +153,7 @@ def div(draw):
     return Call(draw(strided(shape, FLOATS)), divisor, out_dtype=out_dtype), good
 
 
-def grouped(draw, dtypes, **kwargs):
+def grouped(draw, shapes, dtypes, **kwargs):
     shape, padded, list_type = draw(shapes(2)), draw(st.booleans()), draw(st.integers(0, 1))
     ends = cuts(draw, draw(st.integers(0, shape[0])) if padded else shape[0], 5)
     values, good = spoil(draw, differences(ends) if list_type else ends)
@@ -156,24 +163,24 @@ def grouped(draw, dtypes, **kwargs):
 
 
 @st.composite
-def grouped_quant_max(draw):
+def grouped_quant_max(draw, shapes):
     dst_type, round_mode = draw(st.sampled_from(casts.MODES))
-    return grouped(draw, FLOATS[:3], dst_type=dst_type, round_mode=round_mode)
+    return grouped(draw, shapes, FLOATS[:3], dst_type=dst_type, round_mode=round_mode)
 
 
 @st.composite
-def grouped_dequant(draw):
+def grouped_dequant(draw, shapes):
     out_dtype = draw(st.sampled_from([None, *FLOATS]))
-    return grouped(draw, list(casts.TORCH_DTYPES.values()), out_dtype=out_dtype)
+    return grouped(draw, shapes, list(casts.TORCH_DTYPES.values()), out_dtype=out_dtype)
 
 
 CALLS = {
-    "argmin": argmin(),
-    "broadcast_to": broadcast_to(),
-    "split_v": split_v(),
-    "split_v_dynamic": split_v(tensors=1),
-    "split_v_dynamic_dim": split_v(tensors=2),
-    "div": div(),
-    "grouped_quant_max": grouped_quant_max(),
-    "grouped_dequant": grouped_dequant(),
+    "argmin": argmin,
+    "broadcast_to": broadcast_to,
+    "split_v": split_v,
+    "split_v_dynamic": partial(split_v, tensors=1),
+    "split_v_dynamic_dim": partial(split_v, tensors=2),
+    "div": div,
+    "grouped_quant_max": grouped_quant_max,
+    "grouped_dequant": grouped_dequant,
 }

@@ -47,7 +47,7 @@ class Reader {
 
   // Whether reading in row-major order would use only part of each cache line. If so, a tile of
   // rows `pitch()` apart uses all of it.
-  bool wants_tiles() const { return transposed_ && dense_.weight > kTileWidth; }
+  bool wants_tiles() const { return period_ == 0 && transposed_ && dense_.weight > kTileWidth; }
   int64_t pitch() const { return dense_.weight; }
   int64_t rows_from(int64_t first) const { return dense_.size - first / pitch() % dense_.size; }
 

@@ -54,6 +54,12 @@ def edges():
             yield from (Call(x, away_from_zero(tile, dtype)) for tile in ((n,), (2, 1), (2, 2)))
         for x in layouts((66, 130, 38), dtype):
             yield Call(x, away_from_zero((19, 65, 33), dtype).permute(2, 1, 0))
+    # Divisors that are both transposed and periodic.
+    image = away_from_zero((1, 64, 64, 3), torch.float32).permute(0, 3, 1, 2)
+    yield from (Call(random_values((7, 3, 64, 64), torch.float32), image) for _ in range(3))
+    yield Call(
+        random_values((2, 600, 66), torch.float32).mT, away_from_zero((600, 3), torch.float32).T
+    )
     # Just past a 16-bit tie: rounding to float32 first would land on the tie, and then go down.
     for out_dtype in (torch.float16, torch.bfloat16):
         tie = 1 + torch.finfo(out_dtype).eps / 2

@@ -57,4 +57,9 @@ def edges(dtype, make):
         yield Call(make((n, 1), dtype), *random_groups(n - 100, 3), padded=True)
     for data in layouts((130, 67, 37), dtype, make):
         yield Call(data, *random_groups(130, 9))
+    # Both transposed and periodic.
+    yield from (
+        Call(make((1000, 3), dtype).T.expand(101, 3, 1000), *random_groups(101, 2))
+        for _ in range(3)
+    )
     yield Call(make((1, 2**18 + 5), dtype), *random_groups(1, 1))

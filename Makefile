@@ -1,8 +1,8 @@
 # Every target sets up .venv by itself. It needs Python 3.10 or later and a C++17 compiler.
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
+BIN := .venv/bin
 # Workers that share cores must not spin while they wait.
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
 CXX_SOURCES = $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo test test-aarch64 test-sanitized test-wheel stress lint bench sweep build standin clean

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests import standin
+from torch_cann_ops.npu import replay
 
 # The compile cache does not see edits to a rule or a backward formula, so start with an empty one.
 _compile_cache = tempfile.TemporaryDirectory(prefix="inductor-")
@@ -16,7 +17,20 @@ def _seed():
     torch.manual_seed(0)
 
 
-def pytest_collection_modifyitems(items):
+@pytest.fixture(autouse=True)
+def _no_remembered_launches():
+    """Tests change the chip, the installed CANN and the launch mode, which a process never does."""
+    replay.plans.clear()
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        marker = item.get_closest_marker("played_as")
+        return not (marker and standin.is_active()) or standin.soc().startswith(marker.args)
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+
     # PyTorch imports an installed torch_npu by itself, which adds `torch.npu`.
     has_npu = hasattr(torch, "npu") and torch.npu.is_available()
     missing = {

@@ -87,7 +87,7 @@ def test_planted_faults_are_reported_and_stop_nothing(capsys):
     output = capsys.readouterr().out
     assert re.search(r"argmin of int8: rows \[baseline.*\n +the process crashed", output)
     assert re.search(r"div of float32: beyond .* \[baseline.*\n +ZeroDivisionError", output)
-    assert re.search(r"broadcast_to of float32: large \[baseline.*\n.* is nan \(0x", output)
+    assert re.search(r"broadcast_to of float32: large \[baseline.*\n.* \(0x[aA]5[aA]5", output)
     assert f"FAILED: 3 of {3 * len(native.instruction_sets()) + 3} cases" in output
 
 
@@ -109,7 +109,9 @@ def test_passes_on_the_stand_in(select):
         assert (f"{question} No" in output) == is_950
     assert output.count("as the manual expects of this chip") == 2 * is_950
     assert f"run on this chip? {'Yes' if is_950 else 'It raised'}" in output
-    assert ("aclnnSplitWithSize work on this chip" in output) == (chip.architecture == "310P")
+    assert ("aclnnSplitWithSize work on this chip" in output) == (
+        chip.architecture in ("310P", "310B")
+    )
     taken = {(label.name.split(":")[0], outcome.route) for label, outcome in results}
     for op, dtypes in explaining.DTYPES.items():
         for dtype in dtypes or ():

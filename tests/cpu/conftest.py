@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from tests.aarch64 import emulated
-from torch_cann_ops.cpu import native, results
+from torch_cann_ops.cli.checks import poisoned_results
+from torch_cann_ops.cpu import native
 
 
 @pytest.fixture(params=["neon"] if os.environ.get("EMULATE_AARCH64") else native.instruction_sets())
@@ -20,16 +21,9 @@ def isa(request, monkeypatch):
 
 
 @pytest.fixture
-def poisoned_memory(monkeypatch):
-    """Fill new results, so that an element left unwritten cannot hold an earlier right answer."""
-    allocate = results.empty_strided_cpu
-
-    def poisoned(*args):
-        tensor = allocate(*args)
-        tensor.untyped_storage().fill_(0xA5)
-        return tensor
-
-    monkeypatch.setattr(results, "empty_strided_cpu", poisoned)
+def poisoned_memory():
+    with poisoned_results():
+        yield
 
 
 @pytest.fixture

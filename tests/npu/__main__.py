@@ -60,7 +60,7 @@ def main():
     if reason := standin.unavailable_reason():
         print(f"Cannot run the NPU tests: {reason}.")
         counts = collections.Counter(
-            {"failed" if sys.platform == "linux" else "skipped": len(RUNS)}
+            {"skipped" if standin.unsupported_reason() else "failed": len(RUNS)}
         )
     else:
         with ThreadPoolExecutor(2) as pool:

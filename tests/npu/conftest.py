@@ -1,29 +1,7 @@
 import pytest
 
-from tests import standin
 from torch_cann_ops import settings
-from torch_cann_ops.npu import _torch_npu_private, aclnn, current_chip, replay, symbols
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "played_as(*socs): on the stand-in, only as these chips")
-
-
-def pytest_collection_modifyitems(config, items):
-    def applies(item):
-        marker = item.get_closest_marker("played_as")
-        return not (marker and standin.is_active()) or standin.soc().startswith(marker.args)
-
-    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
-    items[:] = filter(applies, items)
-
-
-@pytest.fixture(autouse=True)
-def _no_remembered_launches():
-    """Tests change the chip, the installed CANN and the launch mode, which a process never does."""
-    replay.plans.clear()
-    yield
-    replay.plans.clear()
+from torch_cann_ops.npu import _torch_npu_private, aclnn, current_chip, symbols
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from tests import standin
 from tests.npu.common import check, observe, soc
 from tests.records import BY_NAME, Call
 from tests.tensors import ALL_DTYPES, random_bits, random_values
+from torch_cann_ops import settings
 from torch_cann_ops.npu import current_chip
 from torch_cann_ops.routing import SlowPathError, SlowPathWarning, audit, explain, slow_paths
 from torch_cann_ops.routing.explaining import DTYPES
@@ -85,3 +86,13 @@ def test_without_split_with_size_each_piece_is_a_copy(without):
     result, route, seen = observe(call.to("npu"), cann.split_v)
     check(BY_NAME["split_v"], call, result)
     assert (route.engine, seen.functions) == ("composite", ["aclnnInplaceCopy"] * 3)
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910B")
+def test_without_infinities_the_codecs_leave_the_device(monkeypatch, without):
+    monkeypatch.setattr(torch.npu.utils, "is_support_inf_nan", lambda: False)
+    without(None)
+    arguments = torch.ones(2, 2).npu(), torch.ones(1).npu(), torch.tensor([2])
+    with settings(slow_path="error"), pytest.raises(SlowPathError, match="inf/NaN mode off"):
+        torch.ops.cann.grouped_quant_max(*arguments)

@@ -4,7 +4,7 @@
 this package imports neither torch nor torch_npu. README.md says what the stand-in proves.
 """
 
-from .installation import environment, is_active, soc, unavailable_reason
+from .installation import environment, is_active, soc, unavailable_reason, unsupported_reason
 from .probes import (
     POISON,
     Cast,
@@ -31,4 +31,5 @@ __all__ = [
     "record",
     "soc",
     "unavailable_reason",
+    "unsupported_reason",
 ]

@@ -1,6 +1,7 @@
 """The environment variables that make a process take the stand-in for an installed CANN."""
 
 import hashlib
+import importlib.util
 import os
 import shutil
 import sys
@@ -23,10 +24,24 @@ def is_active() -> bool:
     return soc() is not None
 
 
-def unavailable_reason() -> str | None:
-    """Why `environment` would fail on this machine, or None if it would work."""
+def unsupported_reason() -> str | None:
+    """Why torch_npu cannot run on this machine at all, or None if it can."""
     if sys.platform != "linux":
         return "the stand-in needs Linux"
+    if (
+        Path(importlib.util.find_spec("torch").origin)
+        .with_name("lib")
+        .joinpath("libtorch_cuda.so")
+        .exists()
+    ):
+        return "torch_npu refuses a CUDA build of torch; see docs/architecture.md"
+    return None
+
+
+def unavailable_reason() -> str | None:
+    """Why `environment` would fail on this machine, or None if it would work."""
+    if reason := unsupported_reason():
+        return reason
     if not (BUILD / "cann" / "lib64" / "libopapi.so").exists():
         return "the stand-in is not built: run `make -C tests/standin`"
     if not (TORCH_NPU / "torch_npu").is_dir():

@@ -4,11 +4,12 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
+from unittest import mock
 
 import torch
 
-from .. import library
-from ..cpu import native
+from .. import _torch_private, library
+from ..cpu import native, results
 from ..npu import current_chip
 from ..routing import audit, tables
 from ..routing.settings import settings
@@ -85,17 +86,22 @@ def _on_cpu(case: Case, isa: str | None) -> Outcome:
         return _compare(case, torch.device("cpu"), None if isa else library.OPS[case.op].composite)
 
 
+def poisoned_results() -> contextlib.AbstractContextManager[Any]:
+    """Fill new CPU results, so that an element left unwritten cannot hold an earlier answer."""
+    allocate = _torch_private.empty_strided_cpu
+
+    def poisoned(*args: Any) -> Any:
+        tensor = allocate(*args)
+        tensor.untyped_storage().fill_(0xA5)
+        return tensor
+
+    return mock.patch.object(results, "empty_strided_cpu", poisoned)
+
+
 @contextlib.contextmanager
 def _cpu_kernels(isa: str) -> Iterator[None]:
-    kernels, mode = native.kernels, torch.get_deterministic_debug_mode()
-    native.kernels = native.load(isa)
-    # This fills new tensors, so an element left unwritten cannot hold an earlier right answer.
-    torch.set_deterministic_debug_mode("warn")
-    try:
+    with mock.patch.object(native, "kernels", native.load(isa)), poisoned_results():
         yield
-    finally:
-        native.kernels = kernels
-        torch.set_deterministic_debug_mode(mode)
 
 
 def _on_npu(case: Case, device: torch.device) -> Check:
@@ -107,7 +113,7 @@ def _on_npu(case: Case, device: torch.device) -> Check:
     excused = None
     if question == cases.SUBNORMAL_DIVISION and chip.architecture in tables.FLUSHES_SUBNORMALS:
         excused = 0
-    elif question == cases.NONFINITE_AMAX and chip.architecture == "950":
+    elif question == cases.NONFINITE_AMAX and chip.architecture in tables.SATURATES_16_BIT_AMAX:
         excused = 1
 
     def run() -> Outcome:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..meta.common import check_storage
-from ..routing import chips, slow_paths
+from ..routing import chips, slow_paths, tables
 from ..routing.routes import Route, Router
 from . import _torch_npu_private, symbols
 
@@ -18,8 +18,11 @@ _ROW_MAJOR_FORMATS = (_ND, 0, 1, 30)  # ND, NCHW, NHWC and NCDHW
 @functools.cache
 def current_chip() -> chips.Chip:
     """The chip that the runtime reports, with what the installed CANN lacks. Needs torch_npu."""
-    chip = chips.named(torch.get_device_module("npu").get_device_name())
-    missing = (name for name in symbols.ENTRY_POINTS if symbols.find_phases(name) is None)
+    npu = torch.get_device_module("npu")
+    chip = chips.named(npu.get_device_name())
+    missing = [name for name in symbols.ENTRY_POINTS if symbols.find_phases(name) is None]
+    if chip.architecture in tables.RUNS_COMPOSITE_CODECS and not npu.utils.is_support_inf_nan():
+        missing.append(tables.INF_NAN_MODE)
     return chip._replace(missing=frozenset(missing))
 
 

@@ -30,7 +30,7 @@ EXAMPLES = {
 class Chip(NamedTuple):
     name: str
     architecture: str  # one of ARCHITECTURES, or UNKNOWN
-    missing: frozenset[str] = frozenset()  # aclnn functions that the installed CANN lacks
+    missing: frozenset[str] = frozenset()  # aclnn functions and modes that this installation lacks
 
 
 def named(soc: str) -> Chip:

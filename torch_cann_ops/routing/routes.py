@@ -225,6 +225,8 @@ def _div(chip: Chip, dtype: torch.dtype, divisor: torch.dtype, out: torch.dtype)
 def _without_codec_kernel(chip: Chip, cause: str) -> tuple[Engine, str]:
     if chip.architecture not in tables.RUNS_COMPOSITE_CODECS:
         return "host", f"{cause}, and ordinary ops cannot stand in for it exactly on this chip"
+    if tables.INF_NAN_MODE in chip.missing:
+        return "host", f"{cause}, and ordinary ops are not exact with {tables.INF_NAN_MODE} off"
     if _COPY in chip.missing:
         return "host", f"The installed CANN lacks {_COPY}"
     return "composite", f"{cause}, so it is built from ordinary AI Core ops"

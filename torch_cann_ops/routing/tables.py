@@ -111,8 +111,12 @@ INT32_INDICES = ("310P", UNKNOWN)
 DIVIDES_IN_FLOAT32 = ("950",)
 #: Div flushes subnormal operands and results to zero here (opbase, atvoss/util/vec.h).
 FLUSHES_SUBNORMALS = ("950", "960")
+#: GroupedQuantMax narrows amax with a saturating cast here (ops-nn/quant/grouped_quant_max).
+SATURATES_16_BIT_AMAX = ("950",)
 #: The composite 8-bit codecs need IEEE infinities and NaNs, which torch_npu turns off on the other
 #: chips (torch_npu/csrc/core/npu/NpuVariables.cpp).
 RUNS_COMPOSITE_CODECS = ("910B", "950", "960")
+#: Among what a chip is `missing` when INF_NAN_MODE_FORCE_DISABLE has turned those off.
+INF_NAN_MODE = "inf/NaN mode"
 #: GroupedQuantMax's limit (ops-nn/quant/grouped_quant_max).
 MAX_GROUPS = 384

@@ -1,4 +1,8 @@
-"""Every use of a private PyTorch API, so that a new release has one file to check."""
+"""Every use of a private PyTorch API, so that a new release has one file to check.
+
+Only overrides live elsewhere: ``DelayedScaling`` has its own ``nn.Module._apply`` and
+``nn.Module._load_from_state_dict``.
+"""
 
 import sys
 from collections.abc import Callable
@@ -12,6 +16,11 @@ from torch.autograd import forward_ad
 
 Op = torch._ops.OpOverload
 to_copy = torch.ops.aten._to_copy.default
+
+#: What ``F.silu`` calls, and a graph may record instead.
+builtin_silu = torch._C._nn.silu
+#: The ``__module__`` of the built-ins behind ``F``, ``linalg``, ``fft`` and ``special``.
+BUILTIN_MODULES = ("torch._C._nn", "torch._C._linalg", "torch._C._fft", "torch._C._special")
 
 #: An ``autograd.Function`` that, like a built-in formula, serves one level of ``torch.func`` and
 #: so can be applied from the Autograd key. The public class raises there.
@@ -84,9 +93,29 @@ def functionalize_active() -> bool:
     return any(level.key() == functorch.TransformType.Functionalize for level in levels)
 
 
-def in_backward_pass() -> bool:
-    """Whether autograd is running the caller, as it does to recompute a forward pass."""
-    return torch._C._current_graph_task_id() != -1
+def is_exporting() -> bool:
+    """``torch.compiler.is_exporting``, which on PyTorch 2.7 is true under ``torch.compile`` too."""
+    return torch.compiler._is_exporting_flag
+
+
+def current_backward_pass() -> int | None:
+    """The number of the backward pass that is running the caller, as in a recomputation."""
+    number = torch._C._current_graph_task_id()
+    return None if number == -1 else number
+
+
+def has_forward_hooks(layer: torch.nn.Module) -> bool:
+    """Whether calling the layer runs a hook, its own or a global one, around ``forward``."""
+    shared = torch.nn.modules.module
+    own = layer._forward_pre_hooks or layer._forward_hooks
+    return bool(own or shared._global_forward_pre_hooks or shared._global_forward_hooks)
+
+
+def overloads_of(target: object) -> list[Op]:
+    """The ops that ``target`` may run, if it is in ``torch.ops``; otherwise none."""
+    if isinstance(target, torch._ops.OpOverloadPacket):
+        return [getattr(target, name) for name in target.overloads()]
+    return [target] if isinstance(target, Op) else []
 
 
 def writes_to_arguments(op: Op) -> bool:
@@ -112,6 +141,12 @@ def set_dtensor_handler(op: Op, handler: Callable[..., Any]) -> None:
     from torch.distributed.tensor import DTensor
 
     DTensor._op_dispatcher._custom_op_handlers[op] = handler
+
+
+def constant_for_dynamo(function: Callable[[], bool]) -> Callable[[], bool]:
+    """``torch.compiler.assume_constant_result``, without importing Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def hide_from_dynamo(kernel: Callable[..., Any]) -> Callable[..., Any]:

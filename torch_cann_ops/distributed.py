@@ -207,7 +207,7 @@ def _div(x: DTensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -
     return _wrap(quotient, x.device_mesh, placements, x.shape)
 
 
-def _sum_tiles(x: DTensor, tile: Sequence[int]) -> DTensor:
+def _sum_tiles(x: DTensor, tile: Sequence[int], *, across_ranks: bool = False) -> DTensor:
     placements, new_dims = _keep(x, lambda _: True), x.dim() - len(tile)
     local, periods = _local(x, placements), tiles.aligned(tile, x.dim())
     summed = []
@@ -224,7 +224,8 @@ def _sum_tiles(x: DTensor, tile: Sequence[int]) -> DTensor:
             local = torch.constant_pad_nd(local, [0, 0] * (x.dim() - 1 - dim) + [before, after])
     placements = [Partial() if _sharded_dim(p) in summed else p for p in placements]
     sums = tiles.sum_tiles(local, periods[new_dims:])
-    return _wrap(sums, x.device_mesh, _renumber(placements, lambda dim: dim - new_dims), tile)
+    total = _wrap(sums, x.device_mesh, _renumber(placements, lambda dim: dim - new_dims), tile)
+    return total.redistribute(placements=_keep(total, lambda _: True)) if across_ranks else total
 
 
 def _local_groups(

@@ -177,6 +177,19 @@ def test_update_before_recomputation_is_refused(use_reentrant):
         loss.backward()
 
 
+def test_a_later_forward_pass_does_not_hide_the_update():
+    def loss(x):
+        return scaling(x, torch.tensor([1])).square().sum()
+
+    scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]], requires_grad=True)
+    stale, kept = recomputed(loss)(x), loss(x)
+    scaling.update()
+    recomputed(loss)(x).backward()
+    assert torch.autograd.grad(kept, x)[0].tolist() == [[0.625, 10]]
+    with pytest.raises(RuntimeError, match="updated between a forward pass and its recomputation"):
+        stale.backward()
+
+
 def test_func_transforms_work_in_eval_and_refuse_to_record():
     scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]])
     gradient = torch.func.grad(lambda x: scaling(x, torch.tensor([1])).square().sum())

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from tests import casts
 from tests.records import groups
 from tests.tensors import assert_same_bits, layouts, random_bits
-from torch_cann_ops import grouped_fake_quant
+from torch_cann_ops import decomposition_table, grouped_fake_quant
 
 SCALE, ENDS = torch.tensor([2.0, 0.5, 300.0]), torch.tensor([2, 2, 5])
 IN_GROUPS = torch.tensor([1.0, 1, 1, 1, 1, 0])[:, None].expand(6, 4)
@@ -91,15 +91,27 @@ def test_compiles(backend):
     assert torch.equal(x.grad, grad * IN_GROUPS)
 
 
-def test_exported_program_keeps_the_gradient():
+@pytest.mark.parametrize(
+    ("table", "dtype"),
+    [
+        (None, torch.float32),
+        (dict, torch.float16),
+        (torch.export.default_decompositions, torch.bfloat16),
+        (decomposition_table, torch.float32),
+    ],
+)
+def test_exported_program_keeps_the_gradient_of_finite_elements(table, dtype):
     class Model(torch.nn.Module):
         def forward(self, x, scale, ends):
             return grouped_fake_quant(x, scale, ends, dst_type=36, padded=True)[0]
 
-    x = awkward()
-    x_hat = torch.export.export(Model(), (x, SCALE, ENDS)).module()(x, SCALE, ENDS)
+    x, scale, grad = awkward(dtype), SCALE.clone().requires_grad_(), torch.randn(6, 4).to(dtype)
+    program = torch.export.export(Model(), (x.detach(), SCALE, ENDS))
+    x_hat = (program.run_decompositions(table()) if table else program).module()(x, scale, ENDS)
+    x_hat.backward(grad)
     assert_same_bits(x_hat, round_trip(x))
-    assert torch.equal(torch.autograd.grad(x_hat.sum(), x)[0], IN_GROUPS)
+    assert torch.equal(x.grad, grad * IN_GROUPS * x.isfinite())
+    assert scale.grad is None
 
 
 def test_func_vjp_and_jvp():

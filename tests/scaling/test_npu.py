@@ -9,6 +9,7 @@ from torch import nn
 from tests import standin
 from tests.tensors import assert_same_bits
 from torch_cann_ops import DelayedScaling, explain, update_scales
+from torch_cann_ops.scaling.amax import NONFINITE, to_bits
 
 from .steps import E4M3FN, state
 
@@ -73,9 +74,10 @@ def test_state_crosses_devices_between_micro_batches():
 @pytest.mark.standin
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("group_list_type", [0, 1])
-def test_step_never_waits_and_stays_on_the_ai_core(dtype, group_list_type):
+@pytest.mark.parametrize("groups_on", ["npu", "cpu"])
+def test_step_never_waits_and_stays_on_the_ai_core(dtype, group_list_type, groups_on):
     scaling = DelayedScaling(7, E4M3FN, group_list_type=group_list_type, padded=True).to("npu")
-    inputs = make_input(dtype).to("npu"), make_groups(group_list_type).to("npu")
+    inputs = make_input(dtype).to("npu"), make_groups(group_list_type).to(groups_on)
     train_step(scaling, *inputs)  # the first call may upload constants
     with standin.record() as seen:
         if not is_older_chip():
@@ -84,3 +86,12 @@ def test_step_never_waits_and_stays_on_the_ai_core(dtype, group_list_type):
     assert seen.launches
     assert seen.synchronizations == 0
     assert [launch for launch in seen.launches if launch.uses_ai_cpu] == []
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_only_the_950_looks_for_a_hidden_nan(compiled):
+    x = torch.ones(1, 2, dtype=torch.float16).to("npu")
+    amax, ends = torch.zeros(1, dtype=torch.float16).to("npu"), torch.tensor([1])
+    record = torch.compile(to_bits, backend="eager", fullgraph=True) if compiled else to_bits
+    is_950 = torch.npu.get_device_name().startswith("Ascend950")
+    assert record(amax, x, ends, 0).item() == (NONFINITE if is_950 else 0)

@@ -1,14 +1,12 @@
 """The decomposition table, in exported programs and in ONNX."""
 
-import subprocess
-import sys
-
 import pytest
 import torch
 from functorch.compile import aot_module_simplified, make_boxed_func
 from torch.export import Dim
 
 import torch_cann_ops as ops
+from tests.processes import run_python
 from tests.records import BY_NAME, RECORDS
 from tests.tensors import assert_same_bits
 from torch_cann_ops.transforms.decompositions import decomposition_table
@@ -53,6 +51,9 @@ def small_call(record):
     return [call for call in calls if call.args[0].dtype in (torch.float32, torch.uint8)][1]
 
 
+shares_programs = pytest.mark.xdist_group("lowered_programs")
+
+
 @pytest.fixture(scope="module")
 def programs():
     """Each op lowered with dynamic shapes."""
@@ -79,6 +80,7 @@ def test_each_entry_refuses_bad_calls(record):
             bad.call(decomposition_table()[record.op])
 
 
+@shares_programs
 def test_lowered_programs_run_without_the_package(programs, tmp_path):
     for name, (program, _, args) in programs.items():
         torch.export.save(program, tmp_path / f"{name}.pt2")
@@ -91,13 +93,14 @@ for path in pathlib.Path().glob("*.pt2"):
     torch.save([result.view(torch.uint8) for result in results], path.with_suffix(".results"))
 assert not hasattr(torch.ops.cann, "argmin")
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    run_python(script, cwd=tmp_path)
     for name, (_, call, _) in programs.items():
         want, _ = bind(BY_NAME[name].reference, call, [])
         got = torch.load(tmp_path / f"{name}.results")
         assert_same_bits([g.view(w.dtype) for g, w in zip(got, want(), strict=True)], want())
 
 
+@shares_programs
 def test_lowered_programs_take_other_shapes_and_values(programs):
     x, codes = torch.randn(9, 7, 12), torch.randint(256, (9, 7, 12), dtype=torch.uint8)
     groups = torch.rand(5) + 1, torch.tensor([0, 3, 4, 4, 9])
@@ -136,10 +139,32 @@ def test_lowered_programs_take_other_shapes_and_values(programs):
         ("grouped_dequant", 2, [3, 2, 6], "grouped_dequant: group_list must give groups"),
     ],
 )
+@shares_programs
 def test_lowered_programs_refuse_bad_values(programs, name, position, values, message):
     program, _, args = programs[name]
     with pytest.raises(RuntimeError, match=message):
         program.module()(*args[:position], args[position].new_tensor(values), *args[position + 1 :])
+
+
+def test_lowered_dequant_gives_scale_its_gradient():
+    def function(y, scale, ends):
+        return ops.grouped_dequant(y, scale, ends, padded=True)
+
+    y = torch.tensor([[1.0, 3.0], [5.0, 5.0], [2.0, 6.0], [torch.nan, 1.0]]).to(torch.float8_e4m3fn)
+    args = y, torch.tensor([2.0, 0.0, 1.0, 4.0], requires_grad=True), torch.tensor([1, 2, 2, 3])
+    lower(function, args).module()(*args).sum().backward()
+    assert args[1].grad.tolist() == [-4 / 2**2, 0, 0, -8 / 4**2]
+
+
+def test_lowered_div_from_float64_rounds_once_and_keeps_the_gradient():
+    def function(x, divisor):
+        return ops.div(x, divisor, out_dtype=torch.bfloat16)
+
+    x = torch.tensor([2 + 2**-7 + 2**-40, -0.0, 1e300, torch.inf], dtype=torch.float64)
+    args = x.requires_grad_(), torch.tensor(2.0)
+    result = lower(function, args).module()(*args)
+    assert_same_bits(result, torch.tensor([1 + 2**-7, -0.0, torch.inf, torch.inf]).bfloat16())
+    assert torch.autograd.grad(result.sum(), x)[0].tolist() == [0.5] * 4
 
 
 @each_differentiable_op
@@ -174,6 +199,7 @@ def in_onnx_runtime(program):
 
 
 @each_op
+@shares_programs
 def test_onnx(programs, record):
     program, call, args = programs[record.name]
     if record.name in WITHOUT_ONNX:
@@ -183,6 +209,7 @@ def test_onnx(programs, record):
         record.check(call, in_onnx_runtime(program)(*args))
 
 
+@shares_programs  # for the import of the exporter
 def test_onnx_with_ties_nan_narrow_dtypes_and_a_dynamic_batch():
     def model(x, divisor, small):
         quotient = ops.div(ops.broadcast_to(x, (2, -1, -1)), divisor, out_dtype=torch.float16)

@@ -182,6 +182,36 @@ def test_other_work_does_not_stop_it(fold):
     assert torch.autograd.grad(results[0], x)[0] == 0.25
 
 
+@each_tracer
+@pytest.mark.parametrize("view", [lambda y: y, lambda y: y.view(1, 1)], ids=["itself", "view"])
+def test_the_caller_may_change_the_result(fold, view):
+    x = torch.zeros(1, requires_grad=True)
+    result = fold(Model(lambda model, x: view(F.silu(x) / x)), x.detach())(x)
+    result.mul_(2).sum().backward()
+    assert (result.item(), x.grad.item()) == (1, 0.5)
+
+
+def test_a_result_that_stays_in_the_graph_is_not_copied():
+    program = exported(Model(lambda model, x: F.silu(x) / x + 1), tiny())
+    assert "sigmoid" in program.code
+    assert "neg" not in program.code
+
+
+@pytest.mark.parametrize(
+    ("body", "layer"),
+    [
+        (lambda model, x: model.silu(x) / x, "silu"),
+        (lambda model, x: x * model.sigmoid(x) / x, "sigmoid"),
+        (between(lambda model, x, numerator: model.sigmoid(x)), "sigmoid"),
+    ],
+)
+@pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
+def test_layers_with_hooks_are_left_alone(body, layer, register):
+    model, x = Model(body), torch.tensor([-1.5, 2.0])
+    getattr(model.get_submodule(layer), register)(lambda _, args, *result: args[0].mul_(2))
+    assert torch.equal(traced(model, x)(x.clone()), model(x.clone()))
+
+
 def test_it_reaches_into_checkpointed_code():
     def function(x):
         return checkpoint(lambda x: F.silu(x) / x, x, use_reentrant=False)
@@ -214,7 +244,7 @@ def test_the_cann_back_end_rewrites_and_runs_inductor():
     x = tiny().requires_grad_()
     result = torch.compile(function, backend="cann", options=options)(x)
     assert result.tolist() == [0.5, 0.5]
-    assert torch.autograd.grad(result[0], x)[0].tolist() == [0.25, 0]
+    assert torch.autograd.grad(result.mul_(2)[0], x)[0].tolist() == [0.5, 0]
     assert "sigmoid" in graphs[0]
 
     torch.compiler.reset()

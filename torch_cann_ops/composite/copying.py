@@ -16,3 +16,8 @@ def contiguous_copy(x: Tensor) -> Tensor:
     if x.dtype in _COMMON:
         return x.clone(memory_format=torch.contiguous_format)
     return contiguous_copy(x.view(_CARRIERS[x.element_size()])).view(x.dtype)
+
+
+def as_constant(x: Tensor) -> Tensor:
+    """``x.detach()``, in a form that lowering an exported program does not remove."""
+    return x.view(_CARRIERS[x.element_size()]).view(x.dtype)

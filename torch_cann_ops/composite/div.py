@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .. import meta
 from ..meta.common import known
+from .copying import as_constant
 
 
 def as_broadcast(shape: Sequence[int], tile: Sequence[int]) -> tuple[list[int], list[int]]:
@@ -31,7 +32,10 @@ def round_once(value: Tensor, dtype: torch.dtype) -> Tensor:
     # Round to odd: truncate, and record in the last bit that something was dropped.
     nearest = value.float()
     truncated = nearest.view(torch.int32) - (nearest.double().abs() > value.abs()).int()
-    return (truncated | (nearest.double() != value).int()).view(torch.float32).to(dtype)
+    odd = (truncated | (nearest.double() != value).int()).view(torch.float32)
+    # Applied as an exact correction, so that a lowered program keeps the derivative.
+    excess = (as_constant(nearest) - odd).masked_fill(~nearest.isfinite(), 0)
+    return (nearest - excess).to(dtype)
 
 
 def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:

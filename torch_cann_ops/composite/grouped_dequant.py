@@ -22,13 +22,6 @@ def look_up_block(codes: Tensor, quotients: Tensor, ends: Tensor, first_row: int
     return quotients.index_select(0, index.reshape(-1)).view(codes.shape)
 
 
-def dequantize_block(
-    codes: Tensor, table: Tensor, scale: Tensor, ends: Tensor, first_row: int
-) -> Tensor:
-    """Both steps, for a caller that has only one block."""
-    return look_up_block(codes, quotient_table(table, scale), ends, first_row)
-
-
 def kernel(
     y: Tensor,
     scale: Tensor,

@@ -25,11 +25,15 @@ def checked_ends(
 
 def unchecked_ends(data: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
     """Each group's end row, as int64 on the device of ``data``."""
-    group_list = group_list.to(data.device)
+    return as_ends(group_list.to(data.device), data.shape[0], group_list_type)
+
+
+def as_ends(group_list: Tensor, rows: int, group_list_type: int) -> Tensor:
+    """Each group's end row, as int64, for a ``group_list`` with any leading dims."""
     if group_list_type == 1:
         # The 910B's AI Core has no int64 Cumsum.
-        dtype = torch.int32 if data.shape[0] < 2**31 else torch.int64
-        group_list = group_list.to(dtype).cumsum(0, dtype=dtype)
+        dtype = torch.int32 if isinstance(rows, int) and rows < 2**31 else torch.int64
+        group_list = group_list.to(dtype).cumsum(-1, dtype=dtype)
     return group_list.long()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -11,7 +12,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from .. import formats
-from .._torch_private import in_backward_pass
+from .._torch_private import current_backward_pass
 from ..functional import grouped_quant_max
 from ..meta.grouped_quant_max import check_format
 from ..meta.groups import check_list_type
@@ -23,6 +24,10 @@ _NAME = "DelayedScaling"
 _FLOAT32 = torch.finfo(torch.float32)
 # HiFloat8 has its three mantissa bits only below 16. CANN's QuantMaxV2 uses the same default.
 _HIFLOAT8_TARGET = 15.0
+_STALE = (
+    f"{_NAME}: the scales were updated between a forward pass and its recomputation, but must be "
+    "the same in both. Update them after the backward pass"
+)
 
 
 class DelayedScaling(nn.Module):
@@ -105,6 +110,8 @@ class DelayedScaling(nn.Module):
         self.nonfinite.zero_()
         self._recorded_on_device().zero_()
         self._updated_since_forward: bool | None = None  # None until there is a forward pass
+        self._generation = 0  # tells apart forward passes that have an update between them
+        self._recomputed_in: int | None = None  # the last backward pass that ran this module
 
     def forward(self, x: Tensor, group_list: Tensor) -> Tensor:
         """``x_hat``, as :func:`grouped_fake_quant` gives it with the current scales."""
@@ -144,8 +151,6 @@ class DelayedScaling(nn.Module):
     def _run(
         self, op: Callable[..., tuple[Tensor, Tensor]], x: Tensor, group_list: Tensor
     ) -> Tensor:
-        if not torch.compiler.is_compiling():
-            self._refuse_stale_recomputation()
         result, amax = op(
             x,
             self.scale,
@@ -155,20 +160,32 @@ class DelayedScaling(nn.Module):
             group_list_type=self.group_list_type,
             padded=self.padded,
         )
+        if not torch.compiler.is_compiling():
+            self._refuse_stale_recomputation(result)
         if self.training:
             # A maximum, so a forward pass that is run again changes nothing.
             recorded = self._recorded_on_device()
             recorded.copy_(recorded.maximum(to_bits(amax, x, group_list, self.group_list_type)))
         return result
 
-    def _refuse_stale_recomputation(self) -> None:
-        if not in_backward_pass():
+    def _refuse_stale_recomputation(self, result: Tensor) -> None:
+        backward_pass = current_backward_pass()
+        if backward_pass is None:
+            self._generation += bool(self._updated_since_forward)
             self._updated_since_forward = False
-        elif self._updated_since_forward and torch.is_grad_enabled():
-            raise RuntimeError(
-                f"{_NAME}: the scales were updated between a forward pass and its recomputation, "
-                "but must be the same in both. Update them after the backward pass"
-            )
+            if result.grad_fn is not None:
+                result.grad_fn.register_prehook(
+                    functools.partial(self._refuse_older_forward, self._generation)
+                )
+        elif torch.is_grad_enabled():
+            self._recomputed_in = backward_pass
+            if self._updated_since_forward:
+                raise RuntimeError(_STALE)
+
+    def _refuse_older_forward(self, generation: int, _: object) -> None:
+        """A recomputation cannot tell which forward pass it repeats, but that pass's graph can."""
+        if generation != self._generation and self._recomputed_in == current_backward_pass():
+            raise RuntimeError(_STALE)
 
     def _advance(self, recorded: Tensor) -> None:
         """Enter one step's record, which may be the maximum across ranks."""

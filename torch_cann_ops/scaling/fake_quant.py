@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .._torch_private import func_transforms_active
 from ..functional import grouped_dequant, grouped_quant_max
 from .straight_through import straight_through
 
@@ -47,5 +48,9 @@ def grouped_fake_quant(
 def _rows_in_groups(x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
     """A mask that broadcasts against ``x``, and is false in padding."""
     end = group_list.sum() if group_list_type == 1 else group_list[-1]
+    # Unlike a CPU tensor, a number reaches the device without a wait. Tracers cannot read one.
+    as_number = end.device != x.device and not (
+        torch.compiler.is_compiling() or func_transforms_active()
+    )
     row = torch.arange(x.shape[0], device=x.device)
-    return (row < end).view(x.shape[0], *[1] * (x.dim() - 1))
+    return (row < (int(end) if as_number else end)).view(x.shape[0], *[1] * (x.dim() - 1))

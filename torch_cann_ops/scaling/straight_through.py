@@ -1,4 +1,4 @@
-"""Give one tensor the derivative of another, without arithmetic on either.
+"""Give one tensor the derivative of another, and keep its bits.
 
 The usual ``x + (value - x).detach()`` rounds twice, and turns an infinite ``x`` into NaN.
 """
@@ -8,12 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch_private import func_transforms_active, functionalize_active
+from .._torch_private import func_transforms_active, functionalize_active, is_exporting
+from ..composite.copying import as_constant
 
 
 def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
     """The bits of ``value``, with the derivative of ``x`` where ``mask`` holds and 0 elsewhere."""
     result: Tensor
+    if is_exporting():
+        # Lowering keeps only the derivatives of arithmetic. Subtracting +0 changes no value, not
+        # even -0, but only a finite x gives that zero: the others get no gradient.
+        x = _masked(x, x.isfinite() if mask is None else x.isfinite() & mask)
+        return as_constant(value) - (as_constant(x) - x)
     if not torch.compiler.is_compiling():
         if not func_transforms_active():
             result = _WithoutCopies.apply(x, value, mask)  # type: ignore[no-untyped-call]
@@ -23,8 +29,8 @@ def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
                 "grouped_fake_quant: torch.func.functionalize is not supported, as it would drop "
                 "the straight-through gradient. Use torch.compile or torch.export"
             )
-    # Dynamo cannot trace a custom jvp, export drops a custom backward, and nested forward-mode
-    # transforms do not see through either. Plain ops suit them all, at the price of two copies.
+    # Dynamo cannot trace a custom jvp, and nested forward-mode transforms do not see through one.
+    # Plain ops suit both, at the price of two copies.
     result = torch.empty_like(value).copy_(_masked(x, mask))
     result.detach().copy_(value)
     return result

@@ -11,7 +11,7 @@ from .._torch_private import assert_in_graph
 from ..composite import codecs
 from ..composite.copying import contiguous_copy
 from ..composite.div import as_broadcast
-from ..composite.groups import as_matrix
+from ..composite.groups import as_matrix, group_of_rows, scale_of_rows
 from ..meta.common import contiguous_strides, known, require, wrap_dim
 from . import tiles, traceable
 
@@ -123,14 +123,16 @@ def _grouped_dequant(
     rule = meta.grouped_dequant
     form, dtype = rule.check(y, scale, group_list, out_dtype, group_list_type)
     ends = traceable.group_ends(rule.OP, group_list, y.shape[0], group_list_type, padded)
-    table = codecs.decoding_table(form, y.device)
-    values = composite.grouped_dequant.dequantize_block(
-        as_matrix(y.view(torch.uint8)), table, scale, ends.to(y.device), 0
-    )
+    codes = as_matrix(y.view(torch.uint8))
+    decoded = codecs.decoding_table(form, y.device).index_select(0, codes.int().reshape(-1))
+    # The composite form divides the whole table, whose NaN would reach the gradient of scale.
+    divisor = scale_of_rows(scale, group_of_rows(ends.to(y.device), 0, y.shape[0]))
+    dropped = divisor == 0
+    values = (decoded.view(codes.shape) / divisor.masked_fill(dropped, 1)).masked_fill(dropped, 0)
     return values.to(dtype).contiguous().view(y.shape)
 
 
-def _sum_tiles(x: Tensor, tile: Sequence[int]) -> Tensor:
+def _sum_tiles(x: Tensor, tile: Sequence[int], *, across_ranks: bool = False) -> Tensor:
     x_shape, tile_shape = as_broadcast(x.shape, tile)
     terms = x.to(tiles.sum_dtype(x.dtype)).reshape(x_shape)
     return contiguous_copy(terms.sum_to_size(tile_shape).reshape(tile))

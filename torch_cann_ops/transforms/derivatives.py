@@ -10,13 +10,11 @@ from torch import Tensor
 from .. import cpu, meta
 from .._torch_private import has_tangent, is_traced
 from ..library import LIBRARY
+from ..npu.aclnn import MAX_RANK  # the ATen ops in these formulas are held to it on an NPU
 from . import autograd, tiles, traceable
 from .autograd import Derivative
 
 cann = torch.ops.cann
-
-# CANN's limit, to which the ATen ops in these formulas are held on an NPU.
-_MAX_RANK = 8
 
 
 class BroadcastTo(Derivative):
@@ -27,7 +25,7 @@ class BroadcastTo(Derivative):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        return (tiles.sum_tiles(grad, ctx.tile),)
+        return (tiles.sum_for_gradient(grad, ctx.tile, grad.dtype),)
 
     @staticmethod
     def jvp(ctx: Any, saved: list[Tensor], tangent: Tensor) -> Any:
@@ -36,7 +34,7 @@ class BroadcastTo(Derivative):
 
 class SumTiles(Derivative):
     @staticmethod
-    def save(ctx: Any, result: Tensor, x: Tensor, tile: Sequence[int]) -> tuple[()]:
+    def save(ctx: Any, result: Tensor, x: Tensor, tile: Sequence[int], **_: bool) -> tuple[()]:
         ctx.tile, ctx.shape = tile, x.shape
         return ()
 
@@ -75,7 +73,7 @@ class SplitV(Derivative):
         ]
         if ctx.dim is None:
             return (traceable.join(grads, ctx.shape, *ctx.saved_tensors),)
-        if len(ctx.shape) <= _MAX_RANK:
+        if len(ctx.shape) <= MAX_RANK:
             return (torch.cat(grads, ctx.dim),)
         outer = math.prod(ctx.shape[: ctx.dim])
         rows = [grad.reshape(outer, math.prod(grad.shape[ctx.dim :])) for grad in grads]
@@ -112,7 +110,8 @@ class Div(Derivative):
             # The result may have been rounded to 16 bits, so the quotient is taken again.
             quotient = cann.div.default(*x, divisor, out_dtype=ctx.wide)
             terms = cann.div.default(_multiply(quotient, grad), divisor)
-            grad_divisor = _multiply(tiles.sum_tiles(terms, divisor.shape), -1.0)
+            total = tiles.sum_for_gradient(terms, divisor.shape, divisor.dtype)
+            grad_divisor = _multiply(total, -1.0)
         return grad_x, grad_divisor
 
     @staticmethod
@@ -154,7 +153,7 @@ def _dim_of_split(shape: Sequence[int], piece_shapes: list[Sequence[int]]) -> in
 
 def _multiply(x: Tensor, factor: Tensor | float) -> Tensor:
     """``x * factor`` at any rank. ``factor`` is a number, or has the shape of ``x``."""
-    if x.dim() <= _MAX_RANK:
+    if x.dim() <= MAX_RANK:
         return x * factor
     return (x.flatten() * (factor.flatten() if isinstance(factor, Tensor) else factor)).view(
         x.shape

@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from .._torch_private import Op, storage_id, writes_to_arguments
+from .._torch_private import (
+    BUILTIN_MODULES,
+    has_forward_hooks,
+    overloads_of,
+    storage_id,
+    writes_to_arguments,
+)
 
 _IN_PLACE_OPERATORS = {
     getattr(operator, f"i{name}")
@@ -16,7 +22,7 @@ _IN_PLACE_OPERATORS = {
 # Modules whose public functions change nothing, unless their name or their arguments say so.
 _TRANSPARENT_MODULES = {
     *("_operator", "math", "torch", "torch.functional", "torch.nn.functional"),
-    *("torch._C._nn", "torch._C._linalg", "torch._C._fft", "torch._C._special"),
+    *BUILTIN_MODULES,
 }
 # These update their running statistics or their weight, whatever their names and schemas say.
 _QUIET_WRITERS = (
@@ -51,6 +57,20 @@ def may_change(module: GraphModule, node: Node, values: Collection[Node]) -> boo
     return bool(watched & written or (watched & outside and written & outside))
 
 
+def may_be_returned(module: GraphModule, node: Node) -> bool:
+    """Whether the caller may get the node's value, or a view of it, and so may change it."""
+    results = module.graph.output_node().all_input_nodes
+    if not all(_has_storage(example_of(other)) for other in (node, *results)):
+        return True
+    return node in results or bool(_storages([node]) & _storages(results))
+
+
+def is_plain_layer(layer: torch.nn.Module) -> bool:
+    """Whether calling the layer runs the ``forward`` of one of PyTorch's classes, and no more."""
+    is_leaf = type(layer).__module__.startswith("torch.nn.modules") and not [*layer.children()]
+    return is_leaf and "forward" not in vars(layer) and not has_forward_hooks(layer)
+
+
 def _has_storage(example: Tensor | None) -> bool:
     wraps_tensors = hasattr(example, "__tensor_flatten__") or type(example) is Tensor
     return example is not None and example.layout is torch.strided and not wraps_tensors
@@ -68,18 +88,15 @@ def _writes_to_inputs(module: GraphModule, node: Node) -> bool | None:
         return False
     if node.op == "call_module":
         layer = module.get_submodule(str(target))
-        if not type(layer).__module__.startswith("torch.nn.modules") or [*layer.children()]:
+        if not is_plain_layer(layer):
             return None
         return getattr(layer, "inplace", False) or _writes_quietly(type(layer).__name__)
     name = target if isinstance(target, str) else getattr(target, "__name__", "")
-    if isinstance(target, Op):
-        return writes_to_arguments(target) or _writes_quietly(name)
+    if overloads := overloads_of(target):
+        return any(map(writes_to_arguments, overloads)) or _writes_quietly(name)
     if target in _IN_PLACE_OPERATORS:
         return True
     home = getattr(target, "__module__", None) or ""
-    if home.startswith("torch._ops."):  # torch.ops.namespace.name, with the overload left open
-        overloads = [getattr(target, overload) for overload in target.overloads()]  # type: ignore[union-attr]
-        return any(map(writes_to_arguments, overloads)) or _writes_quietly(name)
     if name.startswith("_") or not (node.op == "call_method" or home in _TRANSPARENT_MODULES):
         return None
     if home == "torch.nn.functional" and any(arg is True for arg in node.args):

@@ -9,15 +9,15 @@ import torch
 from torch.fx import GraphModule, Node
 
 from .. import functional
-from .._torch_private import find_backend, to_copy
+from .._torch_private import builtin_silu, find_backend, to_copy
 from ..meta.common import FLOAT_DTYPES
-from .mutation import example_of, may_change
+from .mutation import example_of, is_plain_layer, may_be_returned, may_change
 
 aten, cann = torch.ops.aten, torch.ops.cann
 
 # Every way in which Dynamo, symbolic_trace and export record each step: as a function, a method's
 # name, a module's class or an op.
-_SILU = {torch.nn.functional.silu, torch._C._nn.silu, torch.nn.SiLU, aten.silu, aten.silu.default}
+_SILU = {torch.nn.functional.silu, builtin_silu, torch.nn.SiLU, aten.silu, aten.silu.default}
 _SIGMOID = {
     *(torch.sigmoid, torch.nn.functional.sigmoid, torch.special.expit, "sigmoid", torch.nn.Sigmoid),
     *(aten.sigmoid, aten.sigmoid.default, aten.special_expit.default),
@@ -99,7 +99,8 @@ def _operands(module: GraphModule, node: Any, spellings: set[Any]) -> list[Any]:
     target: Any = node.target
     if node.op == "call_module":
         layer = module.get_submodule(target)
-        target = None if getattr(layer, "inplace", False) else type(layer)
+        is_pure = is_plain_layer(layer) and not getattr(layer, "inplace", False)
+        target = type(layer) if is_pure else None
     switches = (node.kwargs.get(name) for name in ("inplace", "out", "rounding_mode"))
     if target not in spellings or any(switches):
         return []
@@ -142,8 +143,8 @@ def _fold(module: GraphModule, division: Node) -> bool:
     if any(may_change(module, node, [x, *steps]) for node in nodes[first:last]):
         return False
     # Unlike a division, a sigmoid needs its own result for the backward pass.
-    copy = any(may_change(module, node, [division]) for node in nodes[last:])
-    _become_sigmoid(division, x, copy)
+    changed = any(may_change(module, node, [division]) for node in nodes[last:])
+    _become_sigmoid(division, x, copy=changed or may_be_returned(module, division))
     for step in steps:
         if not step.users:
             module.graph.erase_node(step)
@@ -170,10 +171,12 @@ def _become_sigmoid(division: Node, x: Node, copy: bool) -> None:
             x = insert(to_copy, x, dtype=wide)
         elif (wide_dtype := torch.promote_types(example.dtype, out_dtype)) != example.dtype:
             x = insert(to_copy, x, dtype=wide_dtype)
-    division.op = "call_function"
-    if is_cann or copy:
-        layout = torch.contiguous_format if is_cann else torch.preserve_format
-        division.args = (insert(aten.sigmoid.default, x),)
-        division.target, division.kwargs = to_copy, {"dtype": out_dtype, "memory_format": layout}
-    else:
-        division.target, division.args, division.kwargs = aten.sigmoid.default, (x,), {}
+    # Negating twice makes a copy that stays: Inductor would remove a clone.
+    steps = [aten.sigmoid.default, *[aten.neg.default] * (2 if copy else 0)]
+    *earlier, last = [*steps, to_copy] if is_cann else steps
+    for step in earlier:
+        x = insert(step, x)
+    division.op, division.target, division.args = "call_function", last, (x,)
+    division.kwargs = (
+        {"dtype": out_dtype, "memory_format": torch.contiguous_format} if is_cann else {}
+    )

@@ -13,7 +13,11 @@ from torch import Tensor
 from ..composite.div import as_broadcast
 
 LIBRARY = torch.library.Library("cann_internal", "DEF")
-LIBRARY.define("sum_tiles(Tensor x, SymInt[] tile) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
+# With `across_ranks`, a DTensor's sum is completed rather than left Partial.
+LIBRARY.define(
+    "sum_tiles(Tensor x, SymInt[] tile, *, bool across_ranks=False) -> Tensor",
+    tags=(torch.Tag.pt2_compliant_tag,),
+)
 sum_tiles = torch.ops.cann_internal.sum_tiles.default
 
 
@@ -36,11 +40,17 @@ def repeat(tile: Tensor, shape: Sequence[int]) -> Tensor:
     return tiled.reshape(shape)
 
 
-def _rule(x: Tensor, tile: Sequence[int]) -> Tensor:
+def sum_for_gradient(terms: Tensor, tile: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """The sum that autograd will cast to ``dtype``. One rank's part of it might not fit there."""
+    total: Tensor = sum_tiles(terms, tile, across_ranks=sum_dtype(dtype) != dtype)
+    return total
+
+
+def _rule(x: Tensor, tile: Sequence[int], *, across_ranks: bool = False) -> Tensor:
     return x.new_empty(tile, dtype=sum_dtype(x.dtype))
 
 
-def _kernel(x: Tensor, tile: Sequence[int]) -> Tensor:
+def _kernel(x: Tensor, tile: Sequence[int], *, across_ranks: bool = False) -> Tensor:
     if x.numel() == 0:
         return _rule(x, tile).zero_()
     # The package's own copy takes any rank on every device.

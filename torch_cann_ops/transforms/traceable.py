@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._torch_private import assert_in_graph, is_traced
+from ..composite.groups import as_ends
 from ..meta import groups
 from ..meta.common import contiguous_strides
 from ..routing import settings
@@ -72,11 +73,7 @@ def group_ends(
     Values are checked when the kernels would check them. The ends are in ``[0, rows]`` regardless.
     """
     values = group_list.long()
-    ends = values
-    if group_list_type == 1:
-        # The 910B's AI Core has no int64 Cumsum.
-        dtype = torch.int32 if isinstance(rows, int) and rows < 2**31 else torch.int64
-        ends = values.to(dtype).cumsum(-1, dtype=dtype).long()
+    ends = as_ends(values, rows, group_list_type)
     if group_list.is_cpu or settings.current("check_values"):
         valid = ((values >= 0) & (values <= rows)).all(-1)  # so a wrapped total is negative
         valid = valid & (ends[..., 1:] >= ends[..., :-1]).all(-1)

@@ -62,9 +62,11 @@ def _broadcast_to(
     return cann.broadcast_to.default(x, [info.batch_size, *shape]), 0
 
 
-def _sum_tiles(info: Any, in_dims: InDims, x: Tensor, tile: Sequence[int]) -> tuple[Tensor, int]:
+def _sum_tiles(
+    info: Any, in_dims: InDims, x: Tensor, tile: Sequence[int], **options: bool
+) -> tuple[Tensor, int]:
     x = x.movedim(in_dims[0], 0)
-    sums = tiles.sum_tiles(x, [info.batch_size, *tiles.aligned(tile, x.dim() - 1)])
+    sums = tiles.sum_tiles(x, [info.batch_size, *tiles.aligned(tile, x.dim() - 1)], **options)
     return sums.view(info.batch_size, *tile), 0
 
 

@@ -1,14 +1,11 @@
 """What the records do not show of the composite forms: blocks, memory, and other devices."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests import casts
+from tests.processes import run_python
 from tests.records import BY_NAME, Call
 from tests.records.groups import random_groups
 from tests.tensors import assert_same_bits, random_bits
@@ -102,4 +99,4 @@ result = torch_cann_ops.broadcast_to(empty([3]), [2, 3])
 assert result.device.type == "other"
 assert seen == ["aten::as_strided", "aten::empty.memory_format", "aten::_copy_from"], seen
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], check=True)
+    run_python(script)

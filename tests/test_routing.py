@@ -1,14 +1,13 @@
 """`explain`, the tables behind it, and the manual's copy of them."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import expecttest
 import pytest
 import torch
 
+from tests.processes import run_python
 from tests.tensors import ALL_DTYPES
 from torch_cann_ops.routing import chips, explain, support, tables
 from torch_cann_ops.routing.explaining import DTYPES
@@ -149,4 +148,4 @@ assert len(report) == 1
 assert not {"torch_npu", "sympy", "torch._dynamo"} & set(sys.modules)
 assert torch_cann_ops.npu.symbols.find.cache_info().misses == 0
 """
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+    run_python(script)

@@ -1,9 +1,7 @@
 """Two gloo ranks run every scenario in one launch; the tests check what each rank saw."""
 
-import datetime
+import functools
 import math
-import os
-import sys
 from unittest import mock
 
 import pytest
@@ -13,9 +11,12 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from tests.tensors import assert_same_bits
+from tests.transforms.ranks import run_on_ranks
 from torch_cann_ops import DelayedScaling, hifloat8, update_scales
 
 from .steps import E4M3FN, batch, state, step
+
+pytestmark = pytest.mark.xdist_group("scaling_ranks")
 
 
 class Model(nn.Module):
@@ -73,27 +74,20 @@ def distributed_checkpoint(folder):
     return state(loaded), state(saved)
 
 
-def run_rank(rank, folder):
-    torch.set_num_threads(1)
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    timeout = datetime.timedelta(minutes=2)
-    dist.init_process_group("gloo", f"file://{folder}/store", timeout, world_size=2, rank=rank)
-    seen = {
+def run_scenarios(folder, rank):
+    return {
         "ddp": micro_batches_under_ddp(rank),
         "nonfinite": nonfinite_on_one_rank(rank),
         "skipped": modules_that_one_rank_skips(rank),
         "alone": without_a_group(rank),
         "checkpoint": distributed_checkpoint(folder / "checkpoint"),
     }
-    torch.save(seen, folder / f"{rank}.pt")
-    dist.destroy_process_group()
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    torch.multiprocessing.spawn(run_rank, (folder,), nprocs=2)
-    return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+    return run_on_ranks(functools.partial(run_scenarios, folder), 2, folder)
 
 
 def test_every_ranks_amax_survives_ddp(ranks):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.transforms.ranks import LOOPBACK
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -20,14 +22,16 @@ def torchrun():
     return ["-m", "torch.distributed.run", *options]
 
 
-def held_out_losses(folder, launcher, *arguments):
+def held_out_losses(folder, launcher, *arguments, timeout=300):
     environment = os.environ | {
         "PYTHONPATH": str(ROOT),
         "OMP_NUM_THREADS": "1",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "GLOO_SOCKET_IFNAME": LOOPBACK,
     }
     command = [sys.executable, *launcher, ROOT / "examples/train_moe.py", *arguments]
-    run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    run = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=timeout
+    )
     assert run.returncode == 0, run.stderr
     assert (folder / "moe_losses.png").read_bytes().startswith(b"\x89PNG")
     rows = re.findall(r"^(\w+) +(\d+\.\d+) ", run.stdout, re.MULTILINE)
@@ -47,6 +51,6 @@ def test_a_few_steps_learn_alike_on_one_rank_and_on_two(tmp_path_factory):
 
 @pytest.mark.stress
 def test_8_bit_runs_end_within_two_percent_of_float32(tmp_path):
-    float32, *quantised = held_out_losses(tmp_path, [])
+    float32, *quantised = held_out_losses(tmp_path, [], timeout=3600)
     assert float32 < 2
     assert quantised == pytest.approx([float32] * 2, rel=0.02)

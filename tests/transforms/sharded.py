@@ -1,16 +1,8 @@
-"""The DTensor cases, which every rank runs: `python -m tests.transforms.sharded FOLDER RANK MESH`.
+"""The DTensor cases, which every rank runs."""
 
-Each rank writes the outcome of each case to the folder: None, or a traceback.
-"""
-
-import datetime
 import functools
 import itertools
-import json
 import math
-import os
-import pathlib
-import sys
 import traceback
 
 import pytest
@@ -187,6 +179,21 @@ def partial_sums_and_sharded_indices(mesh):
     assert_shards_match(ops.split_v(shard(x, mesh), sizes), x.split([1, 3]))
 
 
+def narrow_gradients_are_summed_before_they_are_rounded(mesh):
+    along_rows = [Shard(0)] * mesh.ndim
+    for dtype, values in (
+        (torch.float16, [6e4, 6e4, -6e4, -6e4]),
+        (torch.bfloat16, [256, 1, -256, 0]),
+    ):
+        terms, ones = (
+            shard(torch.tensor(v, dtype=dtype), mesh, along_rows) for v in (values, [1] * 4)
+        )
+        one = shard(torch.ones(1, dtype=dtype), mesh).requires_grad_()
+        (of_divisor,) = torch.autograd.grad(ops.div(terms, one), one, ones)
+        (of_x,) = torch.autograd.grad(ops.broadcast_to(one, [4]), one, terms)
+        assert (of_x.full_tensor(), of_divisor.full_tensor()) == (sum(values), -sum(values))
+
+
 def plain_data_is_refused(mesh):
     x = torch.ones(4)
     with pytest.raises(RuntimeError, match="div: divisor is a plain tensor, but must be a DTensor"):
@@ -214,21 +221,15 @@ CASES = {
             a_sharded_divisor_is_not_gathered,
             ties_nan_and_empty_shards,
             partial_sums_and_sharded_indices,
+            narrow_gradients_are_summed_before_they_are_rounded,
             plain_data_is_refused,
         )
     },
 }
 
 
-def main(folder, rank, mesh_shape):
-    torch.set_num_threads(1)
-    dist.init_process_group(
-        "gloo",
-        init_method=(folder / "store").as_uri(),
-        rank=rank,
-        world_size=math.prod(mesh_shape),
-        timeout=datetime.timedelta(seconds=60),
-    )
+def run_cases(mesh_shape, rank):
+    """The outcome of each case: None, or a traceback."""
     mesh, outcomes = init_device_mesh("cpu", mesh_shape), {}
     for name, case in CASES.items():
         torch.manual_seed(0)
@@ -236,10 +237,4 @@ def main(folder, rank, mesh_shape):
             outcomes[name] = case(mesh)
         except (Exception, pytest.fail.Exception):
             outcomes[name] = traceback.format_exc()
-    (folder / f"{rank}.json").write_text(json.dumps(outcomes))
-    dist.barrier()
-    os._exit(0)  # on PyTorch 2.7, an orderly shutdown of the ranks can hang
-
-
-if __name__ == "__main__":
-    main(pathlib.Path(sys.argv[1]), int(sys.argv[2]), tuple(map(int, sys.argv[3:])))
+    return outcomes

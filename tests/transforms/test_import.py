@@ -1,5 +1,4 @@
-import subprocess
-import sys
+from tests.processes import run_python
 
 
 def test_importing_and_calling_load_no_heavy_part_of_pytorch():
@@ -14,4 +13,4 @@ torch_cann_ops.split_v(quotient, [1, -1])[1].sum().backward()
 heavy = {"torch._dynamo", "torch._inductor", "torch.distributed.tensor", "sympy"}
 print(sorted(heavy & (set(sys.modules) - before)))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+    assert run_python(script).stdout.strip() == "[]"

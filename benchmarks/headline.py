@@ -43,6 +43,6 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    results = report.run(__doc__, CASES, rounds=9)
+    results = report.run(__doc__, CASES, rounds=15)
     report.write_table(results, "headline.md")
     report.write_chart([result for result in results if result.ours > 1e-4], "headline.png")

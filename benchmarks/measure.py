@@ -59,6 +59,14 @@ def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> R
     disagreeing = [peer for peer, run in peers.items() if _as_bytes(run()) != expected]
     contenders = {OURS: case.ours, FLOOR: floor(case.x, sum(map(len, expected)))}
     contenders |= {peer: run for peer, run in peers.items() if peer not in disagreeing}
-    turns = [{who: _turn(run) for who, run in contenders.items()} for _ in range(rounds)]
-    times = {who: statistics.median(turn[who] for turn in turns) for who in contenders}
+    turns: dict[str, list[float]] = {who: [] for who in contenders}
+    for round_number in range(rounds):
+        for who, run in contenders.items():
+            turns[who].append(_turn(run))
+        if round_number == 1:
+            # A peer that is far behind the best needs no finer figure.
+            best = min(min(turns[who]) for who in contenders if who in peers)
+            behind = [who for who in contenders if who in peers and min(turns[who]) > 3 * best]
+            contenders = {who: run for who, run in contenders.items() if who not in behind}
+    times = {who: statistics.median(taken) for who, taken in turns.items()}
     return Result(name, times.pop(OURS), times.pop(FLOOR), times, disagreeing)

@@ -40,8 +40,8 @@ struct Fp8 {
   }
 
   static CANN_INLINE I16 code(Values v, I16 magnitude) {
-    constexpr int16_t kOffset = (1 << (kShift - 1)) - 1 - power(-kBias);
-    const I16 normal = (magnitude + kOffset + (magnitude >> kShift & 1)) >> kShift;
+    constexpr uint16_t kOffset = power(-kBias) + 1 - (1 << (kShift - 1));
+    const I16 normal = I16(U16(magnitude) - kOffset + U16(magnitude >> kShift & 1)) >> kShift;
     // The last place of this float is the subnormals' step, so the adder does the rounding.
     constexpr float kAnchor = 1.5f * (1 << (24 - kBias - kMantissaBits));
     const I16 steps = I16(zip_halves<0>(v.even + kAnchor, v.odd + kAnchor));

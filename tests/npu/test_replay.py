@@ -13,6 +13,7 @@ from torch_cann_ops.npu import replay
 
 pytestmark = [pytest.mark.npu, pytest.mark.usefixtures("slow_paths_allowed")]
 cann = torch.ops.cann
+FRACTAL_NZ = 29
 
 
 def with_new_values(call):
@@ -57,3 +58,19 @@ def test_freed_storage_is_refused_after_a_good_call():
     x.untyped_storage().resize_(0)
     with pytest.raises(RuntimeError, match="its storage has only 0"):
         cann.argmin(x, 0)
+
+
+@pytest.mark.played_as("Ascend910B", "Ascend950")
+def test_a_private_format_is_told_from_a_plain_one():
+    import torch_npu
+
+    x = torch.randn(32, 64, dtype=torch.float16)
+    plain = x.npu()
+    torch.npu.config.allow_internal_format = True
+    try:
+        private = torch_npu.npu_format_cast(plain, FRACTAL_NZ)
+    finally:
+        torch.npu.config.allow_internal_format = False
+    assert private.untyped_storage().nbytes() == plain.untyped_storage().nbytes()
+    for tensor in (plain, private):
+        check(BY_NAME["argmin"], Call(x, 1), cann.argmin(tensor, 1))

@@ -4,7 +4,6 @@ Each token goes to its cheapest expert, is normalised, and is quantised to FP8 w
 scale, ready for a grouped matrix product. Run it with `make demo`.
 """
 
-import statistics
 import time
 from collections.abc import Callable
 
@@ -51,12 +50,13 @@ def plain_step(projected: Tensor, bias: Tensor, norms: Tensor, scale: Tensor) ->
 
 
 def milliseconds(function: Callable[..., Results], inputs: tuple[Tensor, ...]) -> float:
+    """The best of nine runs."""
     times = []
-    for _ in range(5):
+    for _ in range(9):
         start = time.perf_counter()
         function(*inputs)
         times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
+    return min(times) * 1000
 
 
 def main() -> None:

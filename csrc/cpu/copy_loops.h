@@ -40,8 +40,6 @@ CANN_INLINE void copy(char* to, const char* from, int64_t bytes) {
   if constexpr (kBytes == kVectorBytes) {
     int64_t i = 0;
     for (; i + 4 * kBytes <= bytes; i += 4 * kBytes) {
-      prefetch_ahead<4 * kBytes>(from + i);
-      prefetch_ahead<4 * kBytes>(to + i);
       for (int j = 0; j < 4 * kBytes; j += kBytes) move<kBytes>(to + i + j, from + i + j);
     }
     for (; i + kBytes < bytes; i += kBytes) move<kBytes>(to + i, from + i);

@@ -149,8 +149,11 @@ CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers...
     constexpr int kStride = std::max(kBlock, 2 * kCacheLine / std::max({kItems...}));
     int64_t i = 0;
     for (; i + kStride <= count; i += kStride) {
-      (prefetch_ahead<kStride * kItems>(in + i * kItems), ...);
-      prefetch_ahead<kStride * kOutItem>(out + i * kOutItem);
+      // Loops on wide elements already keep memory busy, and prefetching only slows them.
+      if constexpr (std::min({kOutItem, kItems...}) < 4) {
+        (prefetch_ahead<kStride * kItems>(in + i * kItems), ...);
+        prefetch_ahead<kStride * kOutItem>(out + i * kOutItem);
+      }
 #pragma GCC unroll 8
       for (int j = 0; j < kStride; j += kBlock)
         step(out + (i + j) * kOutItem, in + (i + j) * kItems...);

@@ -10,7 +10,8 @@ from .results import allocate
 
 def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
     sizes, dim, shapes = check(x, size_splits, dim)
-    pieces = [allocate("split_v", shape, x.dtype) for shape in shapes]
+    dtype = x.dtype
+    pieces = [allocate("split_v", shape, dtype) for shape in shapes]
     native.kernels.split_v(
         native.describe("split_v", "x", x),
         sizes,

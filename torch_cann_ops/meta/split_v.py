@@ -35,8 +35,13 @@ def check_dynamic(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
 def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
     """Turn a dynamic call's arguments into those of ``split_v``. Waits for their device."""
     _check_index_tensors(x, size_splits, dim)
-    sizes = _readable("size_splits", size_splits).tolist()
-    return sizes, dim if isinstance(dim, int) else int(_readable("dim", dim).item())
+    sizes = _values("size_splits", size_splits)
+    if isinstance(dim, int):
+        return sizes, dim
+    value = _values("dim", dim)
+    while isinstance(value, list):
+        (value,) = value
+    return sizes, value
 
 
 def allocate_pieces(x: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
@@ -121,10 +126,10 @@ def _check_index_tensors(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> N
             )
 
 
-def _readable(name: str, tensor: Tensor) -> Tensor:
+def _values(name: str, tensor: Tensor) -> Any:
     if tensor.is_meta:
         raise RuntimeError(
             f"split_v: {name} is on meta, which has no values, but must be on the CPU"
         )
     check_storage("split_v", name, tensor)
-    return tensor
+    return tensor.tolist()

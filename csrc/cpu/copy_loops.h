@@ -28,6 +28,13 @@ CANN_INLINE void with_move_size(int64_t bytes, Body body) {
 
 template <int kBytes>
 CANN_INLINE void move(char* to, const char* from) {
+#if defined(__aarch64__)
+  // GCC would take a plain copy through a pair of general registers.
+  if constexpr (kBytes == 16) {
+    const uint8x16_t bytes = vld1q_u8(reinterpret_cast<const uint8_t*>(from));
+    return vst1q_u8(reinterpret_cast<uint8_t*>(to), bytes);
+  }
+#endif
   using Bytes =
       std::conditional_t<(kBytes > 8), Vec<uint64_t, std::max(kBytes, 16)>, Unsigned<kBytes>>;
   store(to, load<Bytes>(from));

@@ -19,7 +19,7 @@ HOT_LOOPS = {
         r"Batch<.*>::columns\(",
         [r"cmgt\s+v\d+\.(16b|8h|4s|2d)", r"b(it|if|sl)\s"],
     ),
-    "div": (r"::divide<", [r"fdiv\s+v\d+\.(4s|2d)"]),
+    "div": (r"Division<.*>::by_(elements|rows)\(", [r"fdiv\s+v\d+\.(4s|2d)"]),
     "grouped_quant_max": (r"::quantize<", [r"fmul\s+v\d+\.4s", r"smax\s+v", r"sqxtn2\s+v\d+\.16b"]),
     "grouped_dequant": (r"::dequantize<", [r"fdiv\s+v\d+\.4s"]),
     "copies": (r"cann_cpu::copy\(", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),

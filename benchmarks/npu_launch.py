@@ -10,11 +10,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
-import torch_cann_ops  # noqa: F401 (registers the ops)
 from tests import standin
+from torch_cann_ops.npu import replay
 
 CALLS, ROUNDS = 500, 31
 
@@ -29,10 +30,15 @@ def measure() -> None:
         torch.npu.synchronize()  # so that the queue's thread is paid for too
         return time.perf_counter() - start
 
-    # Alternating, so that both see the same load.
-    ratios = [seconds(torch.ops.cann.argmin) / seconds(torch.argmin) for _ in range(ROUNDS)]
-    low, middle, high = statistics.quantiles(ratios, n=4)
-    print(f"  cann::argmin: {middle:.1f} times torch.argmin (quartiles {low:.1f} to {high:.1f})")
+    def as_if_new(x: torch.Tensor, dim: int) -> Any:
+        replay.plans.clear()
+        return torch.ops.cann.argmin(x, dim)
+
+    for name, ours in [("a layout seen before", torch.ops.cann.argmin), ("a new one", as_if_new)]:
+        # Alternating, so that both see the same load.
+        ratios = [seconds(ours) / seconds(torch.argmin) for _ in range(ROUNDS)]
+        low, middle, high = statistics.quantiles(ratios, n=4)
+        print(f"  {name}: {middle:.1f} times torch.argmin (quartiles {low:.1f} to {high:.1f})")
 
 
 def main() -> None:

@@ -19,6 +19,8 @@ class Op(NamedTuple):
     composite: Kernel
     cpu: Kernel | None = None
     npu: Kernel | None = None
+    #: Whether the NPU kernel reads no tensor's values, and writes results only by launching.
+    replayable: bool = False
     tags: tuple[torch.Tag, ...] = ()
 
 
@@ -40,6 +42,7 @@ OPS = {
         composite.argmin.kernel,
         cpu.argmin.kernel,
         npu.argmin.kernel,
+        replayable=True,
     ),
     "broadcast_to": Op(
         "(Tensor x, SymInt[] shape) -> Tensor",
@@ -47,6 +50,7 @@ OPS = {
         composite.broadcast_to.kernel,
         cpu.broadcast_to.kernel,
         npu.broadcast_to.kernel,
+        replayable=True,
     ),
     "split_v": Op(
         "(Tensor x, SymInt[] size_splits, int dim=0) -> Tensor[]",
@@ -54,6 +58,7 @@ OPS = {
         composite.split_v.kernel,
         cpu.split_v.kernel,
         npu.split_v.kernel,
+        replayable=True,
     ),
     "split_v_dynamic": _dynamic_split("(Tensor x, Tensor size_splits, int dim=0) -> Tensor[]"),
     "split_v_dynamic_dim": _dynamic_split("(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]"),
@@ -63,6 +68,7 @@ OPS = {
         composite.div.kernel,
         cpu.div.kernel,
         npu.div.kernel,
+        replayable=True,
     ),
     "grouped_quant_max": Op(
         "(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, "
@@ -120,7 +126,10 @@ def _register(name: str, op: Op) -> None:
         return
     LIBRARY.impl(name, _audited(name, op.composite), "CompositeExplicitAutograd")
     LIBRARY.impl(name, _audited(name, op.cpu), "CPU")
-    LIBRARY.impl(name, _audited(name, _by_vendor(op.npu, op.composite)), "PrivateUse1")
+    on_device = _audited(name, _by_vendor(op.npu, op.composite))
+    LIBRARY.impl(
+        name, npu.replaying(name, on_device) if op.replayable else on_device, "PrivateUse1"
+    )
 
 
 for _entry in OPS.items():

@@ -5,60 +5,40 @@ namespace {
 
 static_assert(sizeof(void*) == sizeof(int64_t), "a pointer must fill an argument slot");
 
+// For phase 1's arguments, the two results included.
+constexpr size_t kSlots = 24;
+
+int64_t to_slot(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
 // On Linux for x86-64 and aarch64, a pointer, an integer and a bool each take one 64-bit slot, and
 // a function ignores the slots after its last. So one signature serves every phase 1.
 template <size_t... Slot>
 Status call_with_slots(void* function, const int64_t* slots, std::index_sequence<Slot...>) {
-  using Function = Status (*)(decltype(static_cast<int64_t>(Slot))...);
-  return reinterpret_cast<Function>(function)(slots[Slot]...);
+  using PhaseOne = Status (*)(decltype(static_cast<int64_t>(Slot))...);
+  return reinterpret_cast<PhaseOne>(function)(slots[Slot]...);
 }
 
 }  // namespace
 
-Call::Call(const Cann& cann, std::string op, std::string function, void* phase_one, void* phase_two)
-    : cann_(cann),
-      op_(std::move(op)),
-      function_(std::move(function)),
-      phase_one_(phase_one),
-      phase_two_(phase_two) {
-  arguments_.reserve(kMaxArguments);
-  handles_.reserve(kMaxArguments);
-}
-
-void Call::add_integer(int64_t value) {
-  if (arguments_.size() == kMaxArguments) {
-    throw std::invalid_argument(op_ + ": " + function_ + " was given too many arguments");
+uint64_t Call::plan(const Arguments& arguments, const Addresses& addresses) {
+  const std::string& name = function_->name;
+  if (arguments.size() + 2 > kSlots) {
+    throw std::invalid_argument(function_->op + ": " + name + " was given too many arguments");
   }
-  arguments_.push_back(value);
-}
-
-void Call::add_string(const char* text) { add_pointer(text); }
-
-void Call::add_int_array(const std::vector<int64_t>& values) {
-  add_pointer(own(cann_.create_int_array(values.data(), values.size()), cann_.destroy_int_array,
-                  "aclCreateIntArray"));
-}
-
-void Call::add_tensor(const TensorView& view) { add_pointer(create_tensor(view)); }
-
-void Call::add_tensor_list(const std::vector<TensorView>& views) {
-  std::vector<Handle> tensors;
-  for (const TensorView& view : views) tensors.push_back(create_tensor(view));
-  const Handle list = cann_.create_tensor_list(tensors.data(), tensors.size());
-  // A list destroys its tensors.
-  if (list != nullptr) handles_.resize(handles_.size() - tensors.size());
-  add_pointer(own(list, cann_.destroy_tensor_list, "aclCreateTensorList"));
-}
-
-uint64_t Call::plan() {
+  handles_.reserve(addresses.size() + arguments.size());
+  next_address_ = addresses.begin();
+  int64_t slots[kSlots] = {};
+  int64_t* slot = slots;
+  for (const auto& argument : arguments) {
+    *slot++ = std::visit([this](const auto& value) { return pass(value); }, argument);
+  }
   Handle executor = nullptr;
-  add_pointer(&workspace_size_);
-  add_pointer(&executor);
-  arguments_.resize(kMaxArguments);
+  *slot++ = to_slot(&workspace_size_);
+  *slot = to_slot(&executor);
   const Status status =
-      call_with_slots(phase_one_, arguments_.data(), std::make_index_sequence<kMaxArguments>());
+      call_with_slots(function_->phase_one, slots, std::make_index_sequence<kSlots>());
   if (status != kSuccess) {
-    throw error(function_ + "GetWorkspaceSize failed with status " + describe_status(status));
+    throw error(name + "GetWorkspaceSize failed with status " + describe_status(status));
   }
   executor_ = executor;
   return workspace_size_;
@@ -67,30 +47,45 @@ uint64_t Call::plan() {
 void Call::launch(void* workspace, Handle stream) {
   using PhaseTwo = Status (*)(void*, uint64_t, Handle, Handle);
   // Phase 2 deletes the executor, even when it fails.
-  const Status status = reinterpret_cast<PhaseTwo>(phase_two_)(
+  const Status status = reinterpret_cast<PhaseTwo>(function_->phase_two)(
       workspace, workspace_size_, std::exchange(executor_, nullptr), stream);
   // The queue destroys its tasks late, so do not leave the descriptors to the destructor.
   release();
-  if (status != kSuccess) throw error(function_ + " failed with status " + describe_status(status));
+  if (status != kSuccess) {
+    throw error(function_->name + " failed with status " + describe_status(status));
+  }
+}
+
+int64_t Call::pass(const std::string& text) { return to_slot(text.c_str()); }
+
+int64_t Call::pass(const std::vector<int64_t>& values) {
+  return to_slot(own(cann_.create_int_array(values.data(), values.size()), cann_.destroy_int_array,
+                     "aclCreateIntArray"));
+}
+
+int64_t Call::pass(const TensorView& view) { return to_slot(create_tensor(view)); }
+
+int64_t Call::pass(const std::vector<TensorView>& views) {
+  std::vector<Handle> tensors;
+  for (const TensorView& view : views) tensors.push_back(create_tensor(view));
+  const Handle list = cann_.create_tensor_list(tensors.data(), tensors.size());
+  // A list destroys its tensors.
+  if (list != nullptr) handles_.resize(handles_.size() - tensors.size());
+  return to_slot(own(list, cann_.destroy_tensor_list, "aclCreateTensorList"));
 }
 
 Handle Call::create_tensor(const TensorView& view) {
-  if (view.sizes.size() != view.strides.size()) {
-    throw std::invalid_argument(op_ + ": a tensor must have one stride for each size");
-  }
   return own(
       cann_.create_tensor(view.sizes.data(), view.sizes.size(), view.dtype, view.strides.data(),
-                          view.offset, kFormatNd, &view.storage_size, 1, view.storage),
+                          view.offset, kFormatNd, &view.storage_size, 1, *next_address_++),
       cann_.destroy_tensor, "aclCreateTensor");
 }
 
 Handle Call::own(Handle handle, Destructor destroy, const char* constructor) {
-  if (handle == nullptr) throw error(std::string(constructor) + " failed for " + function_);
+  if (handle == nullptr) throw error(std::string(constructor) + " failed for " + function_->name);
   handles_.emplace_back(handle, destroy);
   return handle;
 }
-
-void Call::add_pointer(const void* pointer) { add_integer(reinterpret_cast<intptr_t>(pointer)); }
 
 void Call::release() {
   const Handle executor = std::exchange(executor_, nullptr);
@@ -104,7 +99,8 @@ CannError Call::error(const std::string& problem) const {
   // this error and puts that message in the one that it raises.
   const bool on_caller = std::this_thread::get_id() == caller_;
   const char* message = on_caller ? cann_.take_error_message() : nullptr;
-  return CannError(op_ + ": " + problem + (message != nullptr ? ": " + std::string(message) : ""));
+  return CannError(function_->op + ": " + problem +
+                   (message != nullptr ? ": " + std::string(message) : ""));
 }
 
 }  // namespace cann_npu

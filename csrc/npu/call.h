@@ -1,18 +1,30 @@
 // One call of an aclnn function, from its descriptors to its launch.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <thread>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "cann.h"
 
 namespace cann_npu {
 
-// A strided view of device memory. All but `storage` count elements.
+// An aclnn function, as one of our ops uses it.
+struct Function {
+  Cann cann;
+  std::string op;
+  std::string name;
+  void* phase_one;
+  void* phase_two;
+  // For torch_npu's profiler and error messages.
+  std::string label = "cann::" + op + "/" + name;
+};
+
+// A strided view of a storage, counted in elements.
 struct TensorView {
-  void* storage;
   int64_t storage_size;
   int64_t offset;
   int32_t dtype;
@@ -20,48 +32,45 @@ struct TensorView {
   std::vector<int64_t> strides;
 };
 
+// Phase 1's arguments, without the two results. Addresses are apart, so that these can be reused.
+using Arguments = std::vector<
+    std::variant<int64_t, std::string, std::vector<int64_t>, TensorView, std::vector<TensorView>>>;
+// The storage of each TensorView among them, in order.
+using Addresses = std::vector<void*>;
+
 // Owns every handle that it makes, and frees them however the call ends. It holds no Python object,
 // since torch_npu's queue may run and destroy it on a thread of its own.
 class Call {
  public:
-  // Phase 1's arguments, the two results included.
-  static constexpr size_t kMaxArguments = 24;
-
-  Call(const Cann& cann, std::string op, std::string function, void* phase_one, void* phase_two);
+  Call(std::shared_ptr<const Function> function, std::thread::id caller)
+      : function_(std::move(function)), cann_(function_->cann), caller_(caller) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() { release(); }
 
-  // Each appends an argument for phase 1.
-  void add_integer(int64_t value);
-  void add_string(const char* text);  // Must outlive `plan`.
-  void add_int_array(const std::vector<int64_t>& values);
-  void add_tensor(const TensorView& view);
-  void add_tensor_list(const std::vector<TensorView>& views);
-
   // Phase 1. Returns the workspace size in bytes.
-  uint64_t plan();
+  uint64_t plan(const Arguments& arguments, const Addresses& addresses);
   // Phase 2, which may run on another thread.
   void launch(void* workspace, Handle stream);
 
-  // For torch_npu's profiler and error messages: "cann::argmin/aclnnArgMin".
-  std::string name() const { return "cann::" + op_ + "/" + function_; }
-
  private:
+  // Each gives what phase 1 takes for an argument.
+  int64_t pass(int64_t value) { return value; }
+  int64_t pass(const std::string& text);
+  int64_t pass(const std::vector<int64_t>& values);
+  int64_t pass(const TensorView& view);
+  int64_t pass(const std::vector<TensorView>& views);
+
   Handle create_tensor(const TensorView& view);
   Handle own(Handle handle, Destructor destroy, const char* constructor);
-  void add_pointer(const void* pointer);
   void release();
   CannError error(const std::string& problem) const;
 
-  const Cann cann_;
-  const std::string op_;
-  const std::string function_;
-  void* const phase_one_;
-  void* const phase_two_;
-  const std::thread::id caller_ = std::this_thread::get_id();
+  const std::shared_ptr<const Function> function_;
+  const Cann& cann_;
+  const std::thread::id caller_;
 
-  std::vector<int64_t> arguments_;
+  Addresses::const_iterator next_address_;
   std::vector<std::pair<Handle, Destructor>> handles_;
   Handle executor_ = nullptr;
   uint64_t workspace_size_ = 0;

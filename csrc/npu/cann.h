@@ -15,7 +15,7 @@ using Destructor = Status (*)(Handle);
 inline constexpr Status kSuccess = 0;
 inline constexpr int32_t kFormatNd = 2;
 
-// The functions that every launch shares, in the order in which `connect` takes their addresses.
+// The functions that every launch shares, in the order in which `launcher` takes their addresses.
 struct Cann {
   Handle (*create_tensor)(const int64_t* sizes, uint64_t rank, int32_t dtype,
                           const int64_t* strides, int64_t offset, int32_t format,

@@ -1,115 +1,34 @@
-// torch_cann_ops.npu._bridge: Python's way to a Call. _bridge.pyi documents the functions.
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+// torch_cann_ops.npu._bridge: the bindings, which _bridge.pyi documents.
 #include <dlfcn.h>
 
-#include <cstring>
-#include <memory>
-#include <vector>
-
-#include "call.h"
-#include "task_queue.h"
+#include "replay.h"
 
 namespace cann_npu {
 namespace {
 
-constexpr char kConnectionName[] = "torch_cann_ops.npu._bridge.Connection";
-
 PyObject* aclnn_error = nullptr;
 
-struct Connection {
-  Cann cann;
-  TaskQueue queue;
-};
-
-// Carries the pending Python exception to `guarded`, so that destructors run with none set.
-struct PythonError {
-  PythonError() { PyErr_Fetch(&type, &value, &traceback); }
-  PyObject *type, *value, *traceback;
-};
-
-struct Decref {
-  void operator()(PyObject* object) const { Py_DECREF(object); }
-};
-using Reference = std::unique_ptr<PyObject, Decref>;
-
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  ~WithoutGil() { PyEval_RestoreThread(state_); }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
-
-template <typename Result>
-Result checked(Result result) {
-  if (!result) throw PythonError();
-  return result;
+// CANN's messages need not be UTF-8.
+void set_error(PyObject* type, const std::exception& error) {
+  const char* text = error.what();
+  const Reference message(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
+  if (message) PyErr_SetObject(type, message.get());
 }
 
-int64_t to_integer(PyObject* object) {
-  const int64_t value = PyLong_AsLongLong(object);
-  if (value == -1 && PyErr_Occurred()) throw PythonError();
-  return value;
-}
-
-void* to_pointer(PyObject* object) {
-  void* pointer = PyLong_AsVoidPtr(object);
-  if (pointer == nullptr && PyErr_Occurred()) throw PythonError();
-  return pointer;
-}
-
-template <typename Convert, typename Item = std::invoke_result_t<Convert, PyObject*>>
-std::vector<Item> to_vector(PyObject* sequence, Convert convert) {
-  // A torch.Size is a tuple, but not an exact one, which PySequence_Tuple would copy.
-  const Reference items(PyTuple_Check(sequence) ? Py_NewRef(sequence)
-                                                : checked(PySequence_Tuple(sequence)));
-  std::vector<Item> values(PyTuple_Size(items.get()));
-  for (size_t i = 0; i < values.size(); ++i) values[i] = convert(PyTuple_GetItem(items.get(), i));
-  return values;
-}
-
-TensorView to_view(PyObject* object, PyObject* addresses) {
-  if (!PyTuple_Check(object) || PyTuple_Size(object) != 7) {
-    throw std::invalid_argument("a tensor must be described by a tuple of 7 items");
+template <typename Body>
+PyObject* with_python_errors(Body body) {
+  try {
+    return body();
+  } catch (const PythonError& error) {
+    PyErr_Restore(error.type, error.value, error.traceback);
+  } catch (const CannError& error) {
+    set_error(aclnn_error, error);
+  } catch (const std::invalid_argument& error) {
+    set_error(PyExc_TypeError, error);
+  } catch (const std::exception& error) {
+    set_error(PyExc_RuntimeError, error);
   }
-  const auto item = [&](int position) { return PyTuple_GetItem(object, position); };
-  PyObject* address = addresses ? checked(PyList_GetItem(addresses, to_integer(item(0)))) : item(1);
-  return {to_pointer(address),
-          to_integer(item(2)),
-          to_integer(item(3)),
-          static_cast<int32_t>(to_integer(item(4))),
-          to_vector(item(5), to_integer),
-          to_vector(item(6), to_integer)};
-}
-
-void add_argument(Call& call, PyObject* argument, PyObject* addresses) {
-  const auto view = [&](PyObject* object) { return to_view(object, addresses); };
-  if (PyTuple_Check(argument)) {
-    call.add_tensor(view(argument));
-  } else if (PyUnicode_Check(argument)) {
-    call.add_string(checked(PyUnicode_AsUTF8AndSize(argument, nullptr)));
-  } else if (!PyList_Check(argument)) {
-    call.add_integer(to_integer(argument));
-  } else if (PyList_Size(argument) > 0 && PyTuple_Check(PyList_GetItem(argument, 0))) {
-    call.add_tensor_list(to_vector(argument, view));
-  } else {
-    call.add_int_array(to_vector(argument, to_integer));
-  }
-}
-
-// Fills a struct of function pointers from a sequence of addresses.
-template <typename Functions>
-Functions to_functions(PyObject* sequence) {
-  const std::vector<void*> addresses = to_vector(sequence, to_pointer);
-  if (addresses.size() * sizeof(void*) != sizeof(Functions)) {
-    throw std::invalid_argument("connect was given the wrong number of addresses");
-  }
-  Functions functions;
-  std::memcpy(&functions, addresses.data(), sizeof functions);
-  return functions;
+  return nullptr;
 }
 
 PyObject* find(PyObject* arguments) {
@@ -125,99 +44,87 @@ PyObject* find(PyObject* arguments) {
                        PyUnicode_DecodeFSDefault(found.dli_fname));
 }
 
-PyObject* connect(PyObject* arguments) {
-  PyObject *cann, *queue;
-  checked(PyArg_ParseTuple(arguments, "OO", &cann, &queue));
-  auto connection = std::make_unique<Connection>(Connection{
-      to_functions<Cann>(cann), queue == Py_None ? TaskQueue{} : to_functions<TaskQueue>(queue)});
-  PyObject* capsule = checked(PyCapsule_New(connection.get(), kConnectionName, [](PyObject* self) {
-    delete static_cast<Connection*>(PyCapsule_GetPointer(self, kConnectionName));
-  }));
-  connection.release();
-  return capsule;
+PyObject* launcher(PyObject* arguments) {
+  PyObject *cann, *queue, *phase_one, *phase_two, *allocate, *free, *drained_stream;
+  const char *op, *name;
+  checked(PyArg_ParseTuple(arguments, "OOssOOOOO", &cann, &queue, &op, &name, &phase_one,
+                           &phase_two, &allocate, &free, &drained_stream));
+  Function function{to_functions<Cann>(cann), op, name, to_pointer(phase_one),
+                    to_pointer(phase_two)};
+  return to_capsule(Launcher{std::make_shared<Function>(std::move(function)),
+                             queue == Py_None ? TaskQueue{} : to_functions<TaskQueue>(queue),
+                             share(allocate), share(free), share(drained_stream)});
 }
 
-class Workspace {
- public:
-  Workspace(PyObject* allocate, PyObject* free, unsigned long long bytes, Handle stream)
-      : free_(free) {
-    if (bytes == 0) return;
-    number_.reset(
-        checked(PyObject_CallFunction(allocate, "KN", bytes, PyLong_FromVoidPtr(stream))));
-    address_ = to_pointer(number_.get());
-  }
-  ~Workspace() {
-    if (number_ && !Reference(PyObject_CallFunctionObjArgs(free_, number_.get(), nullptr))) {
-      PyErr_WriteUnraisable(free_);
-    }
-  }
-
-  void* address() const { return address_; }
-
- private:
-  PyObject* const free_;
-  Reference number_;
-  void* address_ = nullptr;
-};
-
 PyObject* launch(PyObject* arguments) {
-  PyObject *capsule, *phase_one, *phase_two, *operands, *allocate, *free, *drained_stream;
-  PyObject* addresses = nullptr;
-  const char *op, *function;
-  checked(PyArg_ParseTuple(arguments, "OssOOOOOO!|O!", &capsule, &op, &function, &phase_one,
-                           &phase_two, &allocate, &free, &drained_stream, &PyTuple_Type, &operands,
-                           &PyList_Type, &addresses));
-  const auto& [cann, queue] =
-      *static_cast<Connection*>(checked(PyCapsule_GetPointer(capsule, kConnectionName)));
-
-  const auto call =
-      std::make_shared<Call>(cann, op, function, to_pointer(phase_one), to_pointer(phase_two));
-  for (Py_ssize_t i = 0; i < PyTuple_Size(operands); ++i) {
-    add_argument(*call, PyTuple_GetItem(operands, i), addresses);
-  }
-  const unsigned long long bytes = (WithoutGil(), call->plan());
-
-  const bool queued = queue.run != nullptr;
-  const Handle stream =
-      queued ? (WithoutGil(), queue.stream())
-             : to_pointer(Reference(checked(PyObject_CallNoArgs(drained_stream))).get());
-  // The allocator reuses memory in stream order, so the workspace may go once the launch is issued.
-  const Workspace workspace(allocate, free, bytes, stream);
-  {
-    const WithoutGil released;
-    queued ? queue.submit(call, workspace.address(), stream)
-           : call->launch(workspace.address(), stream);
-  }
+  PyObject *capsule, *operands;
+  checked(PyArg_ParseTuple(arguments, "OO", &capsule, &operands));
+  Addresses addresses;
+  const Arguments parsed = to_arguments(operands, addresses);
+  from_capsule<Launcher>(capsule).launch(parsed, addresses);
   Py_RETURN_NONE;
 }
 
-// CANN's messages need not be UTF-8.
-void set_error(PyObject* type, const std::exception& error) {
-  const char* text = error.what();
-  const Reference message(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
-  if (message) PyErr_SetObject(type, message.get());
+PyObject* connect(PyObject* arguments) {
+  PyObject *addresses, *tensor_type, *dtype_type;
+  checked(PyArg_ParseTuple(arguments, "OO!O!", &addresses, &PyType_Type, &tensor_type, &PyType_Type,
+                           &dtype_type));
+  connect_tensors(to_functions<TensorFunctions>(addresses), tensor_type, dtype_type);
+  Py_RETURN_NONE;
+}
+
+Result to_result(PyObject* pair) {
+  PyObject *like, *sizes;
+  checked(PyArg_ParseTuple(pair, "OO", &like, &sizes));
+  return {share(like), to_vector(sizes, to_integer)};
+}
+
+PyObject* plan(PyObject* arguments) {
+  PyObject *capsule, *operands, *owners, *offsets, *results;
+  int returns_list, deferred;
+  checked(PyArg_ParseTuple(arguments, "OOOOOpp", &capsule, &operands, &owners, &offsets, &results,
+                           &returns_list, &deferred));
+  Addresses addresses;
+  Plan plan{share(capsule),
+            std::make_shared<Arguments>(to_arguments(operands, addresses)),
+            to_vector(owners, to_integer),
+            to_vector(offsets, to_integer),
+            to_vector(results, to_result),
+            returns_list != 0,
+            deferred != 0};
+  if (plan.owners.size() != addresses.size() || plan.offsets.size() != addresses.size()) {
+    throw std::invalid_argument("a plan must have an owner and an offset for each descriptor");
+  }
+  return to_capsule(std::move(plan));
+}
+
+PyObject* replay(PyObject* self, PyObject* args, PyObject* kwargs) {
+  return with_python_errors([&] { return from_capsule<Replayer>(self).call(args, kwargs); });
+}
+
+PyObject* replayer(PyObject* arguments) {
+  static PyMethodDef method = {"replay",
+                               reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(replay)),
+                               METH_VARARGS | METH_KEYWORDS, nullptr};
+  PyObject *kernel, *learn, *plans, *is_watched;
+  checked(PyArg_ParseTuple(arguments, "OOO!O", &kernel, &learn, &PyDict_Type, &plans, &is_watched));
+  const Reference self(
+      to_capsule(Replayer{share(kernel), share(learn), share(plans), share(is_watched)}));
+  return PyCFunction_New(&method, self.get());
 }
 
 template <PyObject* (*function)(PyObject*)>
 PyObject* guarded(PyObject* /*module*/, PyObject* arguments) {
-  try {
-    return function(arguments);
-  } catch (const PythonError& error) {
-    PyErr_Restore(error.type, error.value, error.traceback);
-  } catch (const CannError& error) {
-    set_error(aclnn_error, error);
-  } catch (const std::invalid_argument& error) {
-    set_error(PyExc_TypeError, error);
-  } catch (const std::exception& error) {
-    set_error(PyExc_RuntimeError, error);
-  }
-  return nullptr;
+  return with_python_errors([&] { return function(arguments); });
 }
 
 PyMethodDef methods[] = {
     {"find", guarded<find>, METH_VARARGS, nullptr},
-    {"connect", guarded<connect>, METH_VARARGS, nullptr},
+    {"launcher", guarded<launcher>, METH_VARARGS, nullptr},
     {"launch", guarded<launch>, METH_VARARGS, nullptr},
+    {"connect_tensors", guarded<connect>, METH_VARARGS, nullptr},
+    {"plan", guarded<plan>, METH_VARARGS, nullptr},
+    {"replayer", guarded<replayer>, METH_VARARGS, nullptr},
     {},
 };
 

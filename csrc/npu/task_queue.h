@@ -3,10 +3,9 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <string>
 
-#include "call.h"
+#include "cann.h"
 
 namespace cann_npu {
 
@@ -23,7 +22,7 @@ struct NpuStream {
   int64_t device_and_id[2];
 };
 
-// In the order in which `connect` takes their addresses.
+// In the order in which `launcher` takes their addresses.
 struct TaskQueue {
   void (*run)(const std::string& name, const std::function<int()>& task, bool synchronize);
   NpuStream (*current_stream)(int8_t device);
@@ -35,14 +34,11 @@ struct TaskQueue {
     return raw_stream(&current, false);
   }
 
-  // Launches on the current device and stream, after everything that is already queued. The caller
-  // must not hold the GIL, which torch_npu would lose if the task threw.
-  void submit(const std::shared_ptr<Call>& call, void* workspace, Handle raw) const {
-    const auto task = [call, workspace, raw] {
-      call->launch(workspace, raw);
-      return 0;
-    };
-    run(call->name(), task, false);
+  // Runs the task on the current device, after everything that is already queued. The caller must
+  // not hold the GIL, which torch_npu would lose if the task threw.
+  template <typename Task>
+  void submit(const std::string& name, Task task) const {
+    run(name, [task = std::move(task)] { return task(), 0; }, false);
   }
 };
 

@@ -150,6 +150,13 @@ def test_says_when_the_queue_is_not_joined_or_the_chip_is_unknown(diagnose, monk
 
 
 @pytest.mark.standin
+def test_says_when_launches_cannot_be_repeated(diagnose, monkeypatch):
+    assert "derives its launch anew" not in diagnose()[1]
+    monkeypatch.setattr(symbols, "find_tensor_functions", lambda: None)
+    assert "derives its launch anew" in diagnose()[1]
+
+
+@pytest.mark.standin
 def test_no_card_is_a_problem(diagnose, monkeypatch):
     monkeypatch.setattr(torch.npu, "device_count", lambda: 0)
     status, output = diagnose()

@@ -68,19 +68,10 @@ class Cann:
     def launch(self, *arguments, allocate=None, stream=lambda: STREAM):
         *shared, one, two = (ctypes.cast(function, c_void_p).value for function in self.functions)
         arguments = arguments or (TENSOR, [5, -(2**40)], -1, "rint", [TENSOR, TENSOR])
-        connection = _bridge.connect(shared, None)
+        callbacks = allocate, self.freed.append, stream
+        launcher = _bridge.launcher(shared, None, "op", "aclnnOp", one, two, *callbacks)
         try:
-            _bridge.launch(
-                connection,
-                "op",
-                "aclnnOp",
-                one,
-                two,
-                allocate,
-                self.freed.append,
-                stream,
-                arguments,
-            )
+            _bridge.launch(launcher, arguments)
         finally:
             assert (self.live, self.bad_frees) == ({}, 0)
 
@@ -156,9 +147,9 @@ def test_bad_arguments_free_everything(arguments, error):
         Cann().launch(TENSOR, *arguments)
 
 
-def test_connect_counts_its_addresses():
+def test_a_launcher_counts_its_addresses():
     with pytest.raises(TypeError, match="wrong number of addresses"):
-        _bridge.connect([1] * 7, None)
+        _bridge.launcher([1] * 7, None, "op", "aclnnOp", 1, 1, None, None, None)
 
 
 def test_find():

@@ -1,19 +1,28 @@
 """A launch is repeated only for a call that would have derived the same one."""
 
 import itertools
+import weakref
 
 import pytest
 import torch
 
 import torch_cann_ops
-from tests.npu.common import check
+from tests import standin
+from tests.npu.common import check, soc
 from tests.records import BY_NAME, RECORDS, Call
 from tests.tensors import random_bits
-from torch_cann_ops.npu import replay
+from torch_cann_ops.npu import aclnn, replay
 
 pytestmark = [pytest.mark.npu, pytest.mark.usefixtures("slow_paths_allowed")]
 cann = torch.ops.cann
 FRACTAL_NZ = 29
+
+
+@pytest.fixture(autouse=True)
+def _connected():
+    """Nothing is remembered of the call that first finds CANN."""
+    cann.argmin(torch.ones(1).npu())
+    replay.plans.clear()
 
 
 def with_new_values(call):
@@ -30,6 +39,79 @@ def test_a_second_call_uses_its_own_tensors(record):
         kept.append(result := moved(record.op))
         check(record, call, result)
     assert any(replay.plans.values())
+
+
+@pytest.mark.usefixtures("launch_mode")
+@pytest.mark.parametrize(
+    ("name", "rest"),
+    [("argmin", [1]), ("broadcast_to", [[2, 4, 6]]), ("split_v", [[2, 4], 1]), ("div", [])],
+)
+def test_a_repeated_call_derives_nothing(name, rest, monkeypatch):
+    def run():
+        base, divisor = torch.randn(5, 6), [torch.randn(6)] * (name == "div")
+        result = getattr(cann, name)(base.npu()[1:], *(d.npu() for d in divisor), *rest)
+        check(BY_NAME[name], Call(base[1:], *divisor, *rest), result)
+
+    run()
+    monkeypatch.delattr(aclnn, "launch")
+    run()
+
+
+def test_other_arguments_are_told_apart():
+    x = torch.randn(6, 6)
+    on_npu = x.npu()
+    calls = [((0,), {}), ((1,), {}), ((1, True), {}), ((None, True), {})]
+    calls += [((1,), {"out_dtype": dtype}) for dtype in (torch.int32, torch.int64)]
+    for args, kwargs in calls * 2:
+        check(BY_NAME["argmin"], Call(x, *args, **kwargs), cann.argmin(on_npu, *args, **kwargs))
+    for args in [([2, 4],), ([4, 2],), ([2, 4], 1), ([2, 3, 1],)] * 2:
+        check(BY_NAME["split_v"], Call(x, *args), cann.split_v(on_npu, *args))
+
+
+def test_dtypes_of_one_width_are_told_apart():
+    x = torch.tensor([-1.0, -2.0, 3.0], dtype=torch.float16)
+    for dtype in (torch.float16, torch.int16) * 2:
+        assert cann.argmin(x.npu().view(dtype), 0).item() == x.view(dtype).argmin()
+
+
+@pytest.mark.standin
+def test_devices_are_told_apart():
+    for current, device in [*itertools.product((0, 1), repeat=2)] * 2:
+        x = torch.tensor([2.0, 1.0]).to(f"npu:{device}")
+        with torch.npu.device(current), standin.record() as seen:
+            result = cann.argmin(x, 0)
+        assert (result.device, seen.launches[0].device, result.item()) == (x.device, device, 1)
+
+
+def test_an_audit_sees_a_repeated_call():
+    x = torch.ones(2, 2).npu()
+    cann.argmin(x, 0)
+    with torch_cann_ops.audit(soc()) as report:
+        cann.argmin(x, 0)
+    assert len(report) == 1
+
+
+def test_plans_are_few_and_keep_no_tensor_alive(monkeypatch):
+    monkeypatch.setattr(replay, "_MAX_PLANS", 3)
+    for length in range(2, 12):
+        x = torch.ones(length).npu()
+        references = [weakref.ref(tensor) for tensor in (x, cann.argmin(x, 0), cann.argmin(x, 0))]
+        del x
+        assert [reference() for reference in references] == [None] * 3
+        assert 0 < len(replay.plans) <= 3
+
+
+@pytest.mark.standin
+def test_running_out_of_memory_names_the_op():
+    x, shape = torch.ones(1).npu(), [2**23]
+    cann.broadcast_to(x, shape)
+    torch.npu.empty_cache()
+    torch.npu.set_per_process_memory_fraction(1e-9)
+    try:
+        with pytest.raises(RuntimeError, match="broadcast_to: cannot allocate"):
+            cann.broadcast_to(x, shape)
+    finally:
+        torch.npu.set_per_process_memory_fraction(1.0)
 
 
 def test_views_of_one_storage_are_told_apart():

@@ -162,6 +162,11 @@ def _examine_chip(found: Diagnosis) -> None:
             )
         )
     found.facts["NPU"]["task queue"] = launches
+    if symbols.find_tensor_functions() is None:
+        found.notes.append(
+            "Every call derives its launch anew, which costs time on the host. Repeating one needs "
+            "functions that torch_npu exports from its release 26.0.0 on."
+        )
 
 
 def _examine_cann(found: Diagnosis) -> None:

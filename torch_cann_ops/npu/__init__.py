@@ -5,6 +5,7 @@ Importing this package loads neither torch_npu nor CANN.
 
 from . import argmin, broadcast_to, div, grouped_dequant, grouped_quant_max, split_v
 from .device import current_chip
+from .replay import replaying
 
 __all__ = [
     "argmin",
@@ -13,5 +14,6 @@ __all__ = [
     "div",
     "grouped_dequant",
     "grouped_quant_max",
+    "replaying",
     "split_v",
 ]

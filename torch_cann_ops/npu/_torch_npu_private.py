@@ -19,6 +19,23 @@ TASK_QUEUE_SYMBOLS = (
     "_ZN7c10_npu19getCurrentNPUStreamEa",
     "_ZNK7c10_npu9NPUStream6streamEb",
 )
+#: The members of ``TensorFunctions`` in csrc/npu/tensors.h, from torch_npu and what it links: the
+#: stable C functions and ``THPVariable_Wrap`` of PyTorch, then ``current_device``,
+#: ``get_npu_format``, ``apply_tensor_without_format`` and ``allocate_workspace``. The third is
+#: exported from release 26.0.0 on, for torch 2.7.1 and later; the others were already.
+TENSOR_SYMBOLS = (
+    *(f"aoti_torch_get_{name}" for name in ("device_type", "device_index", "dtype", "dim")),
+    *(f"aoti_torch_get_{name}" for name in ("storage_offset", "storage_size", "sizes", "strides")),
+    "aoti_torch_get_data_ptr",
+    "aoti_torch__reinterpret_tensor",
+    "aoti_torch_delete_tensor_object",
+    "aoti_torch_device_type_privateuse1",
+    "_Z16THPVariable_WrapRKN2at10TensorBaseE",
+    "_ZN7c10_npu14current_deviceEv",
+    "_ZN6at_npu6native14get_npu_formatERKN2at6TensorE",
+    "_ZN6at_npu6native13OpPreparation27apply_tensor_without_formatERKN2at6TensorEN3c108ArrayRefIlEE",
+    "_ZN6at_npu6native18allocate_workspaceEmPv",
+)
 
 
 def library_path() -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -15,13 +15,12 @@ from ._bridge import AclnnError
 from ._torch_npu_private import current_device, raw_allocator
 
 if TYPE_CHECKING:
-    from ._bridge import _Argument, _Descriptor
+    from ._bridge import _Argument, _Descriptor, _Launcher
 
 __all__ = [
     "MAX_RANK",
     "AclnnError",
     "Launch",
-    "Launcher",
     "describe",
     "launch",
     "recording",
@@ -31,9 +30,7 @@ __all__ = [
 
 MAX_RANK = 8
 
-#: ``_bridge.launch`` for one function, which lacks only its last two parameters.
-Launcher = Callable[..., None]
-Launch = tuple[Launcher, tuple["_Argument", ...]]
+Launch = tuple["_Launcher", tuple["_Argument", ...]]
 _recorded: ContextVar[list[Launch] | None] = ContextVar("launches", default=None)
 
 # aclDataType, from runtime/include/external/acl/acl_base_rt.h. Other dtypes travel as one of these.
@@ -85,10 +82,10 @@ def launch(op: str, function: str, *arguments: "_Argument") -> None:
     device = arguments[0][0].get_device()  # type: ignore[index, union-attr]
     launcher = _launcher(op, function)
     if device == current_device():
-        launcher(arguments)
+        _bridge.launch(launcher, arguments)
     else:
         with torch.get_device_module("npu").device(device):
-            launcher(arguments)
+            _bridge.launch(launcher, arguments)
     if (launches := _recorded.get()) is not None:
         launches.append((launcher, arguments))
 
@@ -110,24 +107,23 @@ def uses_task_queue() -> bool:
 
 
 @functools.cache
-def _launcher(op: str, function: str) -> Launcher:
+def _launcher(op: str, function: str) -> "_Launcher":
     phases = symbols.find_phases(function)
     if phases is None:
         raise AclnnError(_not_found(op, function))
-    one, two = (phase.address for phase in phases)
-    return functools.partial(
-        _bridge.launch, _connect(op), op, function, one, two, *raw_allocator(), _drained_stream
-    )
-
-
-def _connect(op: str) -> object:
-    addresses = []
+    shared = []
     for name in symbols.SHARED_FUNCTIONS:
         symbol = symbols.find(name)
         if symbol is None and name not in symbols.OPTIONAL_FUNCTIONS:
             raise AclnnError(_not_found(op, name))
-        addresses.append(symbol.address if symbol else 0)
-    return _bridge.connect(addresses, symbols.find_task_queue() if uses_task_queue() else None)
+        shared.append(symbol.address if symbol else 0)
+    if readers := symbols.find_tensor_functions():
+        _bridge.connect_tensors(readers, Tensor, torch.dtype)
+    queue = symbols.find_task_queue() if uses_task_queue() else None
+    one, two = (phase.address for phase in phases)
+    return _bridge.launcher(
+        shared, queue, op, function, one, two, *raw_allocator(), _drained_stream
+    )
 
 
 def _drained_stream() -> int:

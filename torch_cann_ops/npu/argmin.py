@@ -10,14 +10,12 @@ from ..routing import routes
 from . import aclnn, host
 from .copying import dense
 from .device import choose, readable
-from .replay import replaying
 
 OP = "argmin"
 # One less than usual: the 310P's integer kernel stops here, and float64 has a special case beyond.
 _MAX_RANK = 7
 
 
-@replaying(OP, routes.argmin)
 def kernel(
     x: Tensor,
     dim: int | None = None,

@@ -9,12 +9,10 @@ from ..routing import routes
 from . import host
 from .copying import gather
 from .device import choose, readable
-from .replay import replaying
 
 OP = "broadcast_to"
 
 
-@replaying(OP, routes.broadcast_to)
 def kernel(x: Tensor, shape: Sequence[int]) -> Tensor:
     shape = check(x, shape)
     if choose(routes.broadcast_to, x).engine == "host":

@@ -9,12 +9,10 @@ from . import aclnn, host
 from .copying import dense, gather
 from .device import choose, readable
 from .layout import Dim, fold, unexpanded
-from .replay import replaying
 
 OP = "div"
 
 
-@replaying(OP, routes.div)
 def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
     dtype = check(x, divisor, out_dtype)
     route = choose(routes.div, x, divisor, out_dtype=dtype)

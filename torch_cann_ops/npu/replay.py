@@ -2,91 +2,69 @@
 
 A kernel's checks, route and descriptors depend only on its arguments' layouts. So when all that it
 did was one launch on its own inputs and results, the next call with those layouts can allocate the
-results and repeat that launch with new addresses.
+results and repeat that launch with new addresses. csrc/npu/replay.cpp does so, without Python.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 
-from ..meta.common import allocate
-from ..routing.routes import Router
-from . import aclnn
-from ._torch_npu_private import current_device, storage_format
+from .._torch_private import hide_from_dynamo
+from ..routing import auditing, routes
+from . import _bridge, aclnn
 from .device import current_chip
+
+if TYPE_CHECKING:
+    from ._bridge import _Descriptor, _Plan
 
 _MAX_PLANS = 1024
 
-
-class _Plan(NamedTuple):
-    launch: aclnn.Launcher
-    arguments: tuple[Any, ...]  # each descriptor has its tensor's position in place of the tensor
-    results: list[tuple[torch.Size, torch.dtype]]
-    returns_list: bool
+#: By op and layouts. None stands for a call that must be derived every time.
+plans: dict[bytes, "_Plan | None"] = {}
 
 
-plans: dict[tuple[Any, ...], _Plan | None] = {}
+def replaying(op: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """``kernel``, which runs only for new layouts and for an ``audit``."""
+
+    @hide_from_dynamo
+    def learn(key: bytes, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
+        kwargs = kwargs or {}
+        with aclnn.recording() as launches:
+            result = kernel(*args, **kwargs)
+        if len(plans) >= _MAX_PLANS:
+            plans.clear()
+        # A slow route has to meet the `slow_path` setting on every call.
+        is_slow = routes.BY_OP[op](current_chip(), *args, **kwargs).is_slow
+        plans[key] = None if is_slow or len(launches) != 1 else _plan(launches[0], args, result)
+        return result
+
+    return _bridge.replayer(kernel, learn, plans, auditing.active)
 
 
-def replaying(op: str, router: Router) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Decorates a kernel that reads no tensor's values, and writes results only by launching."""
-
-    def decorate(kernel: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*args: Any, **kwargs: Any) -> Any:
-            device = current_device()
-            key: list[Any] = [op, device, *kwargs.items()]
-            addresses = []
-            for arg in args:
-                if isinstance(arg, Tensor):
-                    if arg.get_device() != device:
-                        return kernel(*args, **kwargs)
-                    storage = arg.untyped_storage()
-                    addresses.append(storage.data_ptr())
-                    key += arg.shape, arg.stride(), arg.storage_offset(), arg.dtype
-                    key += storage.nbytes(), storage_format(arg)
-                else:
-                    key.append(tuple(arg) if isinstance(arg, list) else arg)
-            plan = plans.get(signature := tuple(key))
-            if plan is None:
-                if signature in plans:
-                    return kernel(*args, **kwargs)
-                with aclnn.recording() as launches:
-                    result = kernel(*args, **kwargs)
-                if len(plans) >= _MAX_PLANS:
-                    plans.clear()
-                # A slow route has to meet the `slow_path` setting on every call.
-                is_slow = router(current_chip(), *args, **kwargs).is_slow
-                plans[signature] = None if is_slow else _plan(launches, args, result)
-                return result
-            results = []
-            for shape, dtype in plan.results:
-                results.append(out := allocate(op, args[0], shape, dtype))
-                addresses.append(out.data_ptr())
-            plan.launch(plan.arguments, addresses)
-            return results if plan.returns_list else results[0]
-
-        return run
-
-    return decorate
-
-
-def _plan(launches: list[aclnn.Launch], args: Sequence[Any], result: Any) -> _Plan | None:
+def _plan(launch: aclnn.Launch, args: Sequence[Any], result: Any) -> "_Plan | None":
+    launcher, arguments = launch
     results = result if isinstance(result, list) else [result]
     tensors = [arg for arg in args if isinstance(arg, Tensor)] + results
     positions = {id(tensor): position for position, tensor in enumerate(tensors)}
-    if len(launches) != 1 or len(positions) < len(tensors):
-        return None
+    used = [*_descriptors(arguments)]
+    if len(positions) < len(tensors) or any(id(tensor) not in positions for tensor, *_ in used):
+        return None  # one tensor in two roles, or a temporary
+    return _bridge.plan(
+        launcher,
+        arguments,
+        [positions[id(tensor)] for tensor, *_ in used],
+        [tensor.data_ptr() - address for tensor, address, *_ in used],
+        [(tensor.new_empty(0), tensor.shape) for tensor in results],
+        results is result,
+        os.environ.get("TASK_QUEUE_ENABLE") == "2",
+    )
 
-    def template(argument: Any) -> Any:
+
+def _descriptors(arguments: Sequence[Any]) -> Iterator["_Descriptor"]:
+    for argument in arguments:
         if isinstance(argument, tuple):
-            return positions[id(argument[0])], *argument[1:]
-        return [*map(template, argument)] if isinstance(argument, list) else argument
-
-    ((launch, arguments),) = launches
-    try:
-        templates = tuple(map(template, arguments))
-    except KeyError:  # the launch used a temporary
-        return None
-    return _Plan(launch, templates, [(r.shape, r.dtype) for r in results], results is result)
+            yield argument
+        elif isinstance(argument, list):
+            yield from _descriptors(argument)

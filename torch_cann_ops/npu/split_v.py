@@ -11,12 +11,10 @@ from ..routing import routes
 from . import aclnn, host
 from .copying import dense, gather
 from .device import choose, readable
-from .replay import replaying
 
 OP = "split_v"
 
 
-@replaying(OP, routes.split_v)
 def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
     lengths, dim, shapes = check(x, size_splits, dim)
     route = choose(routes.split_v, x, lengths, dim)

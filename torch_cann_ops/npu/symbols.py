@@ -54,11 +54,12 @@ def find_phases(function: str) -> tuple[Symbol, Symbol] | None:
 
 def find_task_queue() -> list[int] | None:
     """The addresses through which to reach torch_npu's task queue, if it has them all."""
-    library = [_torch_npu_private.library_path()]
-    found = [_find_in(library, name) for name in _torch_npu_private.TASK_QUEUE_SYMBOLS]
-    if None in found or not _bridge.CAN_USE_TASK_QUEUE:
-        return None
-    return [symbol.address for symbol in found if symbol]
+    return _find_all(_torch_npu_private.TASK_QUEUE_SYMBOLS) if _bridge.CAN_USE_TASK_QUEUE else None
+
+
+def find_tensor_functions() -> list[int] | None:
+    """The addresses through which the bridge reads tensors, if torch_npu has them all."""
+    return _find_all(_torch_npu_private.TENSOR_SYMBOLS)
 
 
 def locations() -> dict[str, str | None]:
@@ -66,6 +67,11 @@ def locations() -> dict[str, str | None]:
     found = {name: (find_phases(name) or [None])[-1] for name in ENTRY_POINTS}
     found |= {name: find(name) for name in SHARED_FUNCTIONS}
     return {name: symbol.library if symbol else None for name, symbol in found.items()}
+
+
+def _find_all(names: Sequence[str]) -> list[int] | None:
+    found = [_find_in([_torch_npu_private.library_path()], name) for name in names]
+    return None if None in found else [symbol.address for symbol in found if symbol]
 
 
 def _find_in(libraries: Sequence[str], name: str) -> Symbol | None:

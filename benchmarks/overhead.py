@@ -4,7 +4,6 @@ python benchmarks/overhead.py
 """
 
 import argparse
-import importlib
 import statistics
 import subprocess
 import sys
@@ -74,8 +73,4 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=40, help="timings of each call")
     options = parser.parse_args()
     report_import(options.imports)
-    report_calls(options.rounds)
-    # From then on, a differentiable op must ask its operands for tangents. Optimisers import it.
-    importlib.import_module("torch._dynamo")
-    print("\nWith Dynamo imported:\n")
     report_calls(options.rounds)

@@ -68,7 +68,11 @@ def check_tensor(
             f"{op}: {name} is a {kind or tensor.layout} tensor, but must be a plain dense one"
         )
     if dtypes is not None and tensor.dtype not in dtypes:
-        raise RuntimeError(f"{op}: {name} has dtype {tensor.dtype}, but must be {either(dtypes)}")
+        raise dtype_error(op, name, tensor, dtypes)
+
+
+def dtype_error(op: str, name: str, tensor: Tensor, dtypes: Collection[torch.dtype]) -> Exception:
+    return RuntimeError(f"{op}: {name} has dtype {tensor.dtype}, but must be {either(dtypes)}")
 
 
 def check_device(op: str, name: str, tensor: Tensor, x: Tensor, *, or_cpu: bool = False) -> None:
@@ -90,12 +94,17 @@ def check_storage(op: str, name: str, tensor: Tensor) -> None:
         have = tensor.untyped_storage().nbytes()
     except NotImplementedError:  # a wrapper made by torch.func
         return
-    extent = tensor.numel()
-    if extent and not tensor.is_contiguous():
-        steps = zip(tensor.shape, tensor.stride(), strict=True)
-        extent = 1 + sum((size - 1) * stride for size, stride in steps)
-    if extent and have < (need := (tensor.storage_offset() + extent) * tensor.itemsize):
+    need = tensor.nbytes if tensor.is_contiguous() else span(tensor) * tensor.itemsize
+    if need and (offset := tensor.storage_offset()):
+        need += int(offset) * tensor.itemsize
+    if have < need:
         raise RuntimeError(f"{op}: {name} needs {need} bytes, but its storage has only {have}")
+
+
+def span(tensor: Tensor) -> int:
+    """How many elements of its storage a non-empty tensor covers, from its first to its last."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in steps)
 
 
 def check_out_dtype(op: str, out_dtype: torch.dtype, dtypes: Collection[torch.dtype]) -> None:

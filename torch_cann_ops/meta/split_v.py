@@ -12,6 +12,7 @@ from .common import (
     check_device,
     check_storage,
     check_tensor,
+    dtype_error,
     known,
     remembered,
     require,
@@ -28,20 +29,33 @@ def check(x: Tensor, size_splits: Sequence[int], dim: int) -> tuple[Shape, int, 
 def check_dynamic(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
     """What can be checked of a dynamic call without reading a tensor."""
     check_tensor("split_v", "x", x)
-    _check_index_tensors(x, size_splits, dim)
+    _check_placement(x, size_splits, dim)
+    _check_form(size_splits, dim)
     _check_not_empty(x.shape, size_splits.shape[0])
 
 
 def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
     """Turn a dynamic call's arguments into those of ``split_v``. Waits for their device."""
-    _check_index_tensors(x, size_splits, dim)
-    sizes = _values("size_splits", size_splits)
+    _check_placement(x, size_splits, dim)
+    for name, tensor in _index_tensors(size_splits, dim):
+        if tensor.is_meta:
+            raise RuntimeError(
+                f"split_v: {name} is on meta, which has no values, but must be on the CPU"
+            )
+    return read_dense(size_splits, dim)
+
+
+def read_dense(size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
+    """``read``, for tensors that are known to be dense and on the right device."""
+    _check_form(size_splits, dim)
+    check_storage("split_v", "size_splits", size_splits)
     if isinstance(dim, int):
-        return sizes, dim
-    value = _values("dim", dim)
+        return size_splits.tolist(), dim
+    check_storage("split_v", "dim", dim)
+    value: Any = dim.tolist()  # quicker than item()
     while isinstance(value, list):
         (value,) = value
-    return sizes, value
+    return size_splits.tolist(), value
 
 
 def allocate_pieces(x: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
@@ -110,26 +124,26 @@ def _check_size(position: int, size: int) -> None:
     )
 
 
-def _check_index_tensors(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
-    check_tensor("split_v", "size_splits", size_splits, INDEX_DTYPES)
-    check_device("split_v", "size_splits", size_splits, x, or_cpu=True)
+def _index_tensors(size_splits: Tensor, dim: int | Tensor) -> list[tuple[str, Tensor]]:
+    return [("size_splits", size_splits)] + ([] if isinstance(dim, int) else [("dim", dim)])
+
+
+def _check_placement(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
+    for name, tensor in _index_tensors(size_splits, dim):
+        check_tensor("split_v", name, tensor)
+        check_device("split_v", name, tensor, x, or_cpu=True)
+
+
+def _check_form(size_splits: Tensor, dim: int | Tensor) -> None:
+    if size_splits.dtype not in INDEX_DTYPES:
+        raise dtype_error("split_v", "size_splits", size_splits, INDEX_DTYPES)
     if size_splits.dim() != 1:
         raise RuntimeError(
             f"split_v: size_splits has shape {list(size_splits.shape)}, but must be 1-d"
         )
-    if not isinstance(dim, int):
-        check_tensor("split_v", "dim", dim, INDEX_DTYPES)
-        check_device("split_v", "dim", dim, x, or_cpu=True)
-        if dim.numel() != 1:
-            raise RuntimeError(
-                f"split_v: dim has shape {list(dim.shape)}, but must have one element"
-            )
-
-
-def _values(name: str, tensor: Tensor) -> Any:
-    if tensor.is_meta:
-        raise RuntimeError(
-            f"split_v: {name} is on meta, which has no values, but must be on the CPU"
-        )
-    check_storage("split_v", name, tensor)
-    return tensor.tolist()
+    if isinstance(dim, int):
+        return
+    if dim.dtype not in INDEX_DTYPES:
+        raise dtype_error("split_v", "dim", dim, INDEX_DTYPES)
+    if dim.numel() != 1:
+        raise RuntimeError(f"split_v: dim has shape {list(dim.shape)}, but must have one element")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from torch import Tensor
 
+from ..meta.common import span
 from .device import readable
 
 Result = TypeVar("Result")
@@ -26,5 +27,4 @@ def _download(op: str, name: str, value: Any) -> Any:
     if not value.numel():
         return value.new_empty(value.shape, device="cpu")
     x = readable(op, name, value.detach())
-    span = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return x.as_strided([span], [1]).cpu().as_strided(x.shape, x.stride())
+    return x.as_strided([span(x)], [1]).cpu().as_strided(x.shape, x.stride())

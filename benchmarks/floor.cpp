@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "../csrc/cpu/scratch.h"
+#include "output.h"
 
 namespace {
 
@@ -14,7 +14,8 @@ volatile uint64_t sink;
 #if defined(__x86_64__) && defined(__linux__)
 __attribute__((target_clones("avx2", "default")))
 #endif
-void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines) {
+void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
+            [[maybe_unused]] bool past_cache) {
   Words even = {}, odd = {};
   const int64_t turns = (in_lines > out_lines ? in_lines : out_lines) / 16 + 1;
   const int64_t reads = (in_lines + turns - 1) / turns, writes = (out_lines + turns - 1) / turns;
@@ -28,6 +29,13 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines) {
       odd ^= b;
     }
     for (int64_t i = 0; i < writes && written < out_lines; ++i, ++written) {
+#if defined(__x86_64__)
+      if (past_cache) {
+        const auto line = reinterpret_cast<__m128i*>(out + written * kLine);
+        for (int j = 0; j < 4; ++j) _mm_stream_si128(line + j, _mm_setzero_si128());
+        continue;
+      }
+#endif
       std::memcpy(out + written * kLine, &even, sizeof even);
       std::memcpy(out + written * kLine + sizeof even, &odd, sizeof odd);
     }
@@ -40,10 +48,11 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines) {
 
 extern "C" void move_bytes(const char* in, int64_t in_bytes, char* out, int64_t out_bytes,
                            int threads) {
-  cann_cpu::prepare_output(out, out_bytes);
+  const bool past_cache = cann_cpu::prepare_output(out, out_bytes, in_bytes + out_bytes, threads);
   const int64_t in_lines = in_bytes / kLine / threads, out_lines = out_bytes / kLine / threads;
 #pragma omp parallel for num_threads(threads)
   for (int part = 0; part < threads; ++part) {
-    stream(in + part * in_lines * kLine, in_lines, out + part * out_lines * kLine, out_lines);
+    stream(in + part * in_lines * kLine, in_lines, out + part * out_lines * kLine, out_lines,
+           past_cache);
   }
 }

@@ -16,8 +16,10 @@ from torch import Tensor
 def _move_bytes() -> Callable[..., None]:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "floor.so"), Path(__file__).with_suffix(".cpp")
-        flags = ["-std=c++17", "-O2", "-fopenmp", "-shared", "-fPIC"]
-        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
+        kernels = source.parents[1] / "csrc" / "cpu"  # for the same treatment of the output's pages
+        sources = [source, kernels / "output.cpp", kernels / "parallel.cpp"]
+        flags = ["-std=c++17", "-O2", "-fopenmp", "-shared", "-fPIC", f"-I{kernels}"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources, "-o", library], check=True)
         function = ctypes.CDLL(str(library)).move_bytes
     function.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int]
     return function

@@ -1,5 +1,8 @@
 """Timing a case beside its peers and its floor, interleaved in one process."""
 
+import collections
+import random
+import resource
 import statistics
 import time
 from dataclasses import dataclass
@@ -22,6 +25,7 @@ class Result:
     floor: float
     peers: dict[str, float]
     disagreeing: list[str]  # peers whose answer is wrong, and which are not timed
+    faulting: set[str]  # those whom the allocator mostly gave untouched pages, which Linux zeroes
 
     @property
     def best_peer(self) -> str:
@@ -42,15 +46,19 @@ def _as_bytes(result: object) -> list[bytes]:
     return [onnx_peer.to_bytes(result)]
 
 
-def _turn(run: Run) -> float:
-    """The median time of a call, after one that wakes the threads and fills the cache."""
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def _turn(run: Run) -> tuple[float, float]:
+    """A call's median time and mean page faults, after one that wakes threads and fills caches."""
     run()
     times: list[float] = []
-    stop = time.perf_counter() + _TURN_SECONDS
+    faults, stop = _page_faults(), time.perf_counter() + _TURN_SECONDS
     while (start := time.perf_counter()) < stop:
         run()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(times), (_page_faults() - faults) / len(times)
 
 
 def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> Result:
@@ -60,13 +68,18 @@ def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> R
     contenders = {OURS: case.ours, FLOOR: floor(case.x, sum(map(len, expected)))}
     contenders |= {peer: run for peer, run in peers.items() if peer not in disagreeing}
     turns: dict[str, list[float]] = {who: [] for who in contenders}
+    fresh: collections.Counter[str] = collections.Counter()
     for round_number in range(rounds):
-        for who, run in contenders.items():
-            turns[who].append(_turn(run))
+        # In a new order each time, since a turn inherits the caches and the heap of the one before.
+        for who in random.sample([*contenders], len(contenders)):
+            seconds, faults = _turn(contenders[who])
+            turns[who].append(seconds)
+            fresh[who] += faults > 1
         if round_number == 1:
             # A peer that is far behind the best needs no finer figure.
             best = min(min(turns[who]) for who in contenders if who in peers)
             behind = [who for who in contenders if who in peers and min(turns[who]) > 3 * best]
             contenders = {who: run for who, run in contenders.items() if who not in behind}
     times = {who: statistics.median(taken) for who, taken in turns.items()}
-    return Result(name, times.pop(OURS), times.pop(FLOOR), times, disagreeing)
+    faulting = {who for who, taken in turns.items() if 2 * fresh[who] > len(taken)}
+    return Result(name, times.pop(OURS), times.pop(FLOOR), times, disagreeing, faulting)

@@ -6,6 +6,7 @@
 #include "argmin_loops.h"
 #include "gather.h"
 #include "kernels.h"
+#include "output.h"
 #include "parallel.h"
 
 namespace cann_cpu {
@@ -290,7 +291,10 @@ void reduce_lines(const Lines& lines, char* out, DType out_dtype, int threads) {
 void argmin(const Input& x, int64_t dim, char* out, DType out_dtype, int threads) {
   if (x.numel() == 0) return;
   const Lines lines = find_lines(x, dim);
-  if (dim >= 0) prepare_output(out, lines.kept.count() * (out_dtype == DType::kInt32 ? 4 : 8));
+  if (dim >= 0) {
+    const int64_t bytes = lines.kept.count() * (out_dtype == DType::kInt32 ? 4 : 8);
+    prepare_output(out, bytes, bytes, threads);
+  }
   const auto reduce = [&](auto order) {
     reduce_lines<decltype(order)>(lines, out, out_dtype, threads);
   };

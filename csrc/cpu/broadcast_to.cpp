@@ -1,11 +1,12 @@
 #include <algorithm>
 
-#include "gather.h"
 #include "kernels.h"
 #include "parallel.h"
-#include "scratch.h"
+#include "spans.h"
 
 namespace cann_cpu {
+
+constexpr int64_t kStretchBytes = 256 << 10;
 
 void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, int threads) {
   if (std::count(shape.begin(), shape.end(), 0) > 0) return;
@@ -16,11 +17,23 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
     layout.wrap(shape[dim], kept ? x.strides[own] * x.item : 0);
   }
   const int64_t bytes = layout.count() * x.item;
-  prepare_output(out, bytes);
-  parallel_for(layout.count(), part_count(bytes, threads), threads,
-               [&](int, int64_t begin, int64_t end) {
-                 gather(x.data, layout, x.item, begin, end, out + begin * x.item);
-               });
+  const bool streamed = prepare_output(out, bytes, bytes + x.numel() * x.item, threads);
+
+  // Copies of a large whole are made a stretch at a time, so that it is fetched only once.
+  const Axis outermost = layout[layout.rank() - 1];
+  const bool in_stretches = outermost.stride == 0 &&
+                            outermost.weight * x.item > 2 * kStretchBytes &&
+                            densest(layout.begin(), layout.rank()) == 0;
+  const int64_t count = in_stretches ? outermost.weight : layout.count();
+  const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
+  parallel_for(count, part_count(bytes, threads), threads, [&](int, int64_t begin, int64_t end) {
+    for (; begin < end; begin += stretch) {
+      const int64_t stop = std::min(begin + stretch, end);
+      for (int64_t copy = 0; copy < layout.count(); copy += count) {
+        gather_result(x.data, layout, x.item, begin, stop, out + (copy + begin) * x.item, streamed);
+      }
+    }
+  });
 }
 
 }  // namespace cann_cpu

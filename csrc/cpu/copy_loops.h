@@ -41,7 +41,7 @@ CANN_INLINE void move(char* to, const char* from) {
 }
 
 // Copies at least kBytes, in moves of that size; the last overlaps the one before. Unlike memcpy it
-// costs no call, and never bypasses the cache, where a page that was just faulted in lies.
+// costs no call, and never bypasses the cache: that is for prepare_output to decide.
 template <int kBytes>
 CANN_INLINE void copy(char* to, const char* from, int64_t bytes) {
   if constexpr (kBytes == kVectorBytes) {
@@ -154,6 +154,18 @@ inline void splat_rows(char* to, const char* from, Axis rows, int64_t unit, int6
       splat_rows<decltype(lane)::value, decltype(size)::value>(to, from, rows, bytes);
     });
   });
+}
+
+// A transposition to a few columns, which reads them all at once.
+template <int kUnit>
+CANN_HOT_LOOP void interleave(char* to, const char* from, Axis rows, Axis columns) {
+  for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) {
+      if (i == columns.size) break;
+      move<kUnit>(to + i * kUnit, from + i * columns.stride);
+    }
+  }
 }
 
 // Transposes a square of 16-byte rows in registers.

@@ -9,6 +9,7 @@ namespace {
 template <class X, class Divisor, class Out>
 struct Division {
   static constexpr int kBlock = kLanes<float>;
+  static constexpr bool kStreams = std::is_same_v<X, Divisor> && std::is_same_v<X, Out>;
 
   template <class T>
   static CANN_INLINE auto load_operand(const char* from) {
@@ -19,11 +20,31 @@ struct Division {
     }
   }
 
-  static void by_elements(const char* x, const char* divisor, int64_t count, char* out) {
-    const auto step = [](char* to, const char* a, const char* b) CANN_INLINE_LAMBDA {
-      store_as<Out>(to, load_operand<X>(a) / load_operand<Divisor>(b));
-    };
+  static CANN_INLINE void divide(char* out, const char* x, const char* divisor) {
+    store_as<Out>(out, load_operand<X>(x) / load_operand<Divisor>(divisor));
+  }
+
+  static CANN_HOT_LOOP void by_elements(const char* x, const char* divisor, int64_t count,
+                                        char* out) {
+    const auto step = [](auto... pointers) CANN_INLINE_LAMBDA { divide(pointers...); };
     for_each_block<kBlock, sizeof(Out), sizeof(X), sizeof(Divisor)>(count, step, out, x, divisor);
+  }
+
+  // The same for a single dtype, with the whole lines of the result streamed.
+  static void streaming(const char* x, const char* divisor, int64_t count, char* out) {
+    const int64_t bytes = count * sizeof(X);
+    const auto plainly = [&](int64_t begin, int64_t end) {
+      if (begin < end)
+        by_elements(x + begin, divisor + begin, (end - begin) / sizeof(X), out + begin);
+    };
+    const auto fill = [&](char* line, int64_t at) CANN_INLINE_LAMBDA {
+      prefetch(x + at, kStreamLookahead);
+      prefetch(divisor + at, kStreamLookahead);
+      for (int i = 0; i < kCacheLine; i += kBlock * sizeof(X)) {
+        divide(line + i, x + at + i, divisor + at + i);
+      }
+    };
+    stream_lines(out, bytes, fill, plainly);
   }
 
   // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.
@@ -51,6 +72,7 @@ struct Division {
 
 struct Loops {
   void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
+  decltype(by_elements) streaming;  // Null for mixed dtypes.
   void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
   int64_t out_item;
 };
@@ -61,7 +83,8 @@ Loops loops_for(DType x, DType divisor, DType out) {
     with_float_type(divisor, [&](auto b) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
-        loops = {Chosen::by_elements, Chosen::by_rows, sizeof result};
+        loops = {Chosen::by_elements, nullptr, Chosen::by_rows, sizeof result};
+        if constexpr (Chosen::kStreams) loops.streaming = Chosen::streaming;
       });
     });
   });
@@ -90,19 +113,21 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
   const Loops loops = loops_for(x.dtype, divisor.dtype, out_dtype);
   const Layout x_layout(x), tiles = tiled(divisor, x.shape);
   const int64_t total = x_layout.count(), item = loops.out_item;
-  prepare_output(out, total * item);
+  const int64_t traffic = total * (x.item + item);
+  const bool streamed = prepare_output(out, total * item, traffic, threads) && loops.streaming;
+  const auto by_elements = streamed ? loops.streaming : loops.by_elements;
 
   // Where one divisor serves a whole row, it stays in a register.
   const int64_t width = tiles[0].size;
   const Axis across = tiles.rank() > 1 ? tiles[1] : Axis{1, 0, width};
   const bool by_rows = tiles[0].stride == 0 && width >= 2 * kLanes<float> && x_layout.rank() == 1 &&
-                       x_layout[0].stride == x.item;
+                       x_layout[0].stride == x.item && !streamed;
 
   const auto divide_elements = [&](int64_t begin, int64_t end) {
     if (begin == end) return;
     Reader a(x.data, x_layout, x.item), b(divisor.data, tiles, divisor.item);
     for_each_span<2>({&a, &b}, begin, end, [&](int64_t position, int64_t count, auto data) {
-      loops.by_elements(data[0], data[1], count, out + position * item);
+      by_elements(data[0], data[1], count, out + position * item);
     });
   };
   const auto divide_rows = [&](int64_t first, int64_t last) {
@@ -114,7 +139,7 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
       first += rows.size;
     }
   };
-  const int parts = part_count(total * (x.item + item), threads);
+  const int parts = part_count(traffic, threads);
   parallel_for(total, parts, threads, [&](int, int64_t begin, int64_t end) {
     const int64_t first = (begin + width - 1) / width, last = end / width;
     if (!by_rows || first >= last) return divide_elements(begin, end);

@@ -61,6 +61,11 @@ void copy_box(char* to, const char* from, Box& box) {
   }
   const int dense = densest(box.axes, box.rank);
   const int64_t stride = box.axes[dense].stride;
+  if (dense == 1 && fills_lanes && unit >= 4 && columns.size <= 8) {
+    return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
+      (unit == 4 ? interleave<4> : interleave<8>)(target, source, rows, columns);
+    });
+  }
   if (dense != 0 && stride < kCacheLine && columns.size * unit >= 16) {
     const bool in_registers = fills_lanes && stride == unit && box.axes[dense].size * unit >= 16;
     if (in_registers || columns.stride >= kCacheLine) {

@@ -35,7 +35,7 @@ void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64
     with_float8_type(y.dtype, false,
                      [&](auto format) { kernel = dequantize<decltype(format), Out>; });
   });
-  prepare_output(out, y.numel() * item);
+  prepare_output(out, y.numel() * item, y.numel() * (item + 1), threads);
   const auto span = [&](size_t, float factor, int64_t position, int64_t count, const char* data) {
     kernel(data, count, factor, out + position * item);
   };

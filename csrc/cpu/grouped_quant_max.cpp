@@ -54,7 +54,7 @@ void grouped_quant_max(const Input& x, const Input& scale, const std::vector<int
                        bool hybrid, char* y, DType y_dtype, char* amax, int threads) {
   std::memset(amax, 0, ends.size() * x.item);
   if (x.numel() == 0) return;
-  prepare_output(y, x.numel());
+  prepare_output(y, x.numel(), x.numel() * (x.item + 1), threads);
   with_float_type(x.dtype, [&](auto element) {
     using T = decltype(element);
     if constexpr (!std::is_same_v<T, double>) {

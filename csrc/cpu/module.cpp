@@ -3,9 +3,11 @@
 #include <Python.h>
 
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "kernels.h"
+#include "output.h"
 
 namespace cann_cpu {
 namespace {
@@ -142,6 +144,11 @@ PyObject* py_grouped_dequant(PyObject*, PyObject* args) {
   return run_without_gil([&] { grouped_dequant(y, scale, ends, out, out_dtype, threads); });
 }
 
+PyObject* swap_cache_bytes(PyObject*, PyObject* bytes) {
+  const long long value = PyLong_AsLongLong(bytes);
+  return PyErr_Occurred() ? nullptr : PyLong_FromLongLong(std::exchange(cache_bytes, value));
+}
+
 PyObject* cpu_has_avx2(PyObject*, PyObject*) {
 #if defined(__x86_64__)
   // The AVX2 build also uses F16C, which came a generation earlier.
@@ -166,6 +173,7 @@ PyMethodDef methods[] = {
     {"div", py_div, METH_VARARGS, nullptr},
     {"grouped_quant_max", py_grouped_quant_max, METH_VARARGS, nullptr},
     {"grouped_dequant", py_grouped_dequant, METH_VARARGS, nullptr},
+    {"swap_cache_bytes", swap_cache_bytes, METH_O, nullptr},
     {"cpu_has_avx2", cpu_has_avx2, METH_NOARGS, nullptr},
     {"has_openmp", has_openmp, METH_NOARGS, nullptr},
     {nullptr, nullptr, 0, nullptr},

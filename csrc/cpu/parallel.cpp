@@ -4,7 +4,7 @@
 #include <exception>
 #include <mutex>
 
-#include "simd.h"
+#include "output.h"
 
 namespace cann_cpu {
 namespace {
@@ -50,12 +50,17 @@ int part_count(int64_t bytes, int threads) {
 void parallel_for(int64_t count, int parts, [[maybe_unused]] int threads,
                   const std::function<void(int, int64_t, int64_t)>& body) {
   // Consecutive parts keep threads off each other's pages, which they would both fault in.
+  // Long ones start at multiples of a line, whatever the size of an element.
+  const int64_t grain = count / parts >= 64 * kCacheLine ? kCacheLine : 1, grains = count / grain;
+  const auto start = [&](int part) {
+    if (part == parts) return count;
+    return (part * (grains / parts) + std::min<int64_t>(part, grains % parts)) * grain;
+  };
   const auto run = [&](int part) {
-    const int64_t share = count / parts, longer = count % parts;
-    const int64_t begin = part * share + std::min<int64_t>(part, longer);
-    const int64_t end = begin + share + (part < longer);
+    const int64_t begin = start(part), end = start(part + 1);
     const IeeeMode mode;
     if (begin < end) body(part, begin, end);
+    finish_streams();
   };
   if (parts == 1) return run(0);
 

@@ -7,6 +7,7 @@
 
 #include "gather.h"
 #include "layout.h"
+#include "output.h"
 #include "scratch.h"
 
 namespace cann_cpu {
@@ -68,15 +69,23 @@ class Reader {
       const int64_t ahead = position - cursor_.element();
       ahead >= 0 && ahead <= cursor_.left_in_run() ? cursor_.advance(ahead)
                                                    : cursor_.seek(position);
-      return {data_ + cursor_.offset(), cursor_.left_in_run()};
+      const char* const data = data_ + cursor_.offset();
+      // The CPU cannot guess where the next row starts.
+      if (layout_.rank() > 1 && layout_[1].stride != 0 &&
+          cursor_.left_in_run() == layout_[0].size) {
+        for (int line = 0; line < 1024; line += kCacheLine)
+          prefetch(data, layout_[1].stride + line);
+      }
+      return {data, cursor_.left_in_run()};
     }
     if (tiled_) {
       const int64_t column = position - window_.first - row * window_.pitch;
       return {buffer_.get() + (row * window_.width + column) * item_, window_.width - column};
     }
     if (period_ > 0) {
-      const int64_t phase = position % period_;
-      return {buffer_.get() + phase * item_, capacity_ - phase};
+      const int64_t phase = position % period_, count = capacity_ - phase;
+      // Whole lines, so that an aligned result stays so.
+      return {buffer_.get() + phase * item_, count < kCacheLine ? count : count & -kCacheLine};
     }
     if (position >= window_.first + window_.width) {
       window_.first = position;
@@ -139,6 +148,19 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
     }
     begin += rows * width;
   }
+}
+
+// Like gather, for a result that prepare_output has said whether to stream.
+inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
+                          int64_t end, char* to, bool streamed) {
+  if (!streamed) return gather(from, layout, item, begin, end, to);
+  // So that the reader's windows start on lines.
+  const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
+  if (begin < aligned) gather(from, layout, item, begin, aligned, to);
+  Reader reader(from, layout, item);
+  for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
+    stream(to + (position - begin) * item, data[0], count * item);
+  });
 }
 
 // Calls `step(out, in...)` on blocks of kBlock elements until `count` are done. The last block

@@ -1,9 +1,8 @@
 #include <algorithm>
 
-#include "gather.h"
 #include "kernels.h"
 #include "parallel.h"
-#include "scratch.h"
+#include "spans.h"
 
 namespace cann_cpu {
 namespace {
@@ -26,8 +25,10 @@ void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
   int64_t inner = 1;
   for (size_t d = dim + 1; d < x.shape.size(); ++d) inner *= x.shape[d];
   const int64_t row = x.shape[dim] * inner;
+  std::vector<bool> streamed(sizes.size());
   for (size_t piece = 0; piece < sizes.size(); ++piece) {
-    prepare_output(outs[piece], total / x.shape[dim] * sizes[piece] * x.item);
+    const int64_t bytes = total / x.shape[dim] * sizes[piece] * x.item;
+    streamed[piece] = prepare_output(outs[piece], bytes, 2 * total * x.item, threads);
   }
 
   // Copies the elements of x in [begin, end) to the pieces that they belong to.
@@ -41,15 +42,18 @@ void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
       };
       const int64_t first = taken_before(begin), last = taken_before(end);
       if (first == last) continue;
-      gather(x.data + start * x.strides[dim] * x.item, piece_layout(x, dim, sizes[piece]), x.item,
-             first, last, outs[piece] + first * x.item);
+      gather_result(x.data + start * x.strides[dim] * x.item, piece_layout(x, dim, sizes[piece]),
+                    x.item, first, last, outs[piece] + first * x.item, streamed[piece]);
     }
   };
 
   // Where pieces share cache lines, deal a block at a time so that each line is fetched once.
   const Layout layout(x);
   const bool row_major = densest(layout.begin(), layout.rank()) == 0;
-  const int64_t block_rows = std::max<int64_t>((32 << 10) / x.item / row, 64);
+  // Narrow pieces take 64 rows at a time, to pay for starting on each and to end on a whole line.
+  const int64_t stretch = std::max<int64_t>(row * x.item / sizes.size(), 1);
+  const int64_t grain = stretch < 1024 ? 64 : 1;
+  const int64_t block_rows = ((16 << 10) / stretch / grain + 1) * grain;
   const int64_t block = row_major && block_rows < total / row ? block_rows * row : total;
   const int parts = part_count(total * x.item, threads);
   parallel_for(total, parts, threads, [&](int, int64_t begin, int64_t end) {

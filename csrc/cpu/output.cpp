@@ -1,0 +1,72 @@
+#include "output.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "parallel.h"
+#include "scratch.h"
+
+namespace cann_cpu {
+
+#if defined(__linux__)
+namespace {
+
+constexpr uintptr_t kPage = 4 << 10, kHugePage = 2 << 20;
+// Arm cores notice by themselves that whole lines are being written.
+#if defined(__x86_64__)
+constexpr bool kStreamingPays = true;
+#else
+constexpr bool kStreamingPays = false;
+#endif
+
+// These are hints, which a kernel that lacks them turns down.
+void advise(uintptr_t begin, uintptr_t end, int advice) {
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, advice);
+}
+
+// Whether the allocator has handed out memory that was never touched. One page stands for all.
+bool is_fresh(uintptr_t address) {
+  unsigned char resident = 0;
+  return mincore(reinterpret_cast<void*>(address & -kPage), 1, &resident) == 0 && !(resident & 1);
+}
+
+}  // namespace
+
+bool prepare_output(char* data, int64_t bytes, int64_t traffic, int threads) {
+  const uintptr_t begin = uintptr_t(data), end = begin + bytes;
+  const uintptr_t huge_begin = (begin + kHugePage - 1) & -kHugePage, huge_end = end & -kHugePage;
+  advise(huge_begin, huge_end, MADV_HUGEPAGE);  // 512 times fewer faults
+  // One of very many results is not worth a system call.
+  if (traffic <= cache_bytes || bytes <= cache_bytes / 256) return false;
+  if (!is_fresh(begin + bytes / 2)) return kStreamingPays;
+
+  // The ragged ends keep small pages, which are cheaper to fault in all at once.
+  if (huge_begin < huge_end) {
+    constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
+    const uintptr_t head = (huge_begin - begin) / kPage, tail = (end - huge_end) / kPage;
+    const int parts = part_count((head + tail) * kPage, threads);
+    parallel_for(head + tail, parts, threads, [&](int, uintptr_t first, uintptr_t last) {
+      advise(huge_begin - std::min(last, head) * kPage, huge_begin - first * kPage, kPopulateWrite);
+      advise(huge_end + (std::max(first, head) - head) * kPage,
+             huge_end + (std::max(last, head) - head) * kPage, kPopulateWrite);
+    });
+  }
+  // Each page is in the cache when its fault returns, since Linux has just zeroed it.
+  return false;
+}
+#else
+bool prepare_output(char*, int64_t, int64_t, int) { return false; }
+#endif
+
+void stream(char* to, const char* from, int64_t bytes) {
+  const auto fill = [&](char* line, int64_t at) CANN_INLINE_LAMBDA {
+    prefetch(from + at, kStreamLookahead);
+    for (int i = 0; i < kCacheLine; i += 16) store(line + i, load<Vec<uint8_t, 16>>(from + at + i));
+  };
+  stream_lines(to, bytes, fill, [&](int64_t begin, int64_t end) {
+    std::memcpy(to + begin, from + begin, end - begin);
+  });
+}
+
+}  // namespace cann_cpu

@@ -1,0 +1,58 @@
+// Writing a large result, which is bound by page faults if it is fresh and by the bus if it is not.
+#pragma once
+
+#include <cstdint>
+
+#include "simd.h"
+
+namespace cann_cpu {
+
+// A call that reads and writes more than this has pushed its result out of a typical last-level
+// cache by the time it ends. Tests lower it.
+inline int64_t cache_bytes = 24 << 20;
+
+// Readies a result's pages, and tells whether to stream it. `traffic` is all that the call moves.
+bool prepare_output(char* data, int64_t bytes, int64_t traffic, int threads);
+
+// Stretches shorter than this do not pay for the partial lines at their ends.
+constexpr int64_t kShortestStream = 1024;
+// How far ahead a stream reads. More would fetch too much of what lies between sliced rows.
+constexpr int64_t kStreamLookahead = 1024;
+
+// Makes this thread's streamed lines visible to the others.
+CANN_INLINE void finish_streams() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
+
+CANN_INLINE int64_t bytes_to_next_line(const char* data) { return -uintptr_t(data) % kCacheLine; }
+
+// Writes `bytes` at `to`. Each whole line is made by `fill(line, offset)` and goes past the cache,
+// so that its old contents are not fetched first. The rest is left to `plainly(begin, end)`.
+template <class Fill, class Plainly>
+CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_unused]] Fill fill,
+                              Plainly plainly) {
+  int64_t done = 0;
+#if defined(__x86_64__)
+  if (bytes >= kShortestStream) {
+    // A store that had to wait for the last line would hold up the streamed ones behind it.
+    if (bytes_to_next_line(to + bytes) != 0) __builtin_prefetch(to + bytes);
+    done = bytes_to_next_line(to);
+    plainly(0, done);
+    for (; done + kCacheLine <= bytes; done += kCacheLine) {
+      char line[kCacheLine];
+      fill(line, done);
+      for (int i = 0; i < kCacheLine; i += 16) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + i), load<__m128i>(line + i));
+      }
+    }
+  }
+#endif
+  plainly(done, bytes);
+}
+
+// A copy that streams all the lines that it covers.
+void stream(char* to, const char* from, int64_t bytes);
+
+}  // namespace cann_cpu

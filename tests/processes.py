@@ -1,20 +1,28 @@
-"""Running code in a process of its own."""
+"""Running Python in a process of its own."""
 
 import os
 import subprocess
 import sys
 import textwrap
 
+from tests import ROOT
 
-def run_python(code, *, check=True, cwd=None, **environment):
-    """Run the code, with these environment variables added, and return the finished process."""
+
+def run_interpreter(*arguments, check=True, cwd=ROOT, timeout=300, base=os.environ, **variables):
+    """Run `python ARGUMENTS`, with `variables` added to `base`, and return the finished process."""
     process = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)],
-        env=os.environ | environment,
+        [sys.executable, *arguments],
+        env=base | variables,
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=timeout,
     )
-    assert not check or process.returncode == 0, process.stdout + process.stderr
+    report = f"exit status {process.returncode}\n{process.stdout}\n{process.stderr}"
+    assert not check or process.returncode == 0, report
     return process
+
+
+def run_python(code, **options):
+    """`run_interpreter` for source code, which may be indented."""
+    return run_interpreter("-c", textwrap.dedent(code), **options)

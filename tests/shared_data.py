@@ -1,11 +1,12 @@
 """Conformance data taken from CANN's sources, which is not part of this repository."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data"
+from tests import ROOT
+
+FOLDER = ROOT.parent / "shared" / "data"
 
 
 def load(name):

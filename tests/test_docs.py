@@ -3,14 +3,13 @@
 import doctest
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
 import torch_cann_ops
-from tests.processes import run_python
+from tests import ROOT
+from tests.processes import run_interpreter
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -23,7 +22,7 @@ def examples(page):
 def test_examples_run(page, tmp_path):
     script = tmp_path / "page.py"  # a file, since Dynamo reads source
     script.write_text("\n".join(examples(page)))
-    run_python("import runpy; runpy.run_path('page.py', run_name='__main__')", cwd=tmp_path)
+    run_interpreter(script, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

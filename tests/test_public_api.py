@@ -1,12 +1,12 @@
 """What is released stays: a change here may add, and must not remove or alter."""
 
 import inspect
-from pathlib import Path
 
 import torch
 from expecttest import assert_expected_inline
 
 import torch_cann_ops
+from tests import ROOT
 from tests.records import BY_NAME
 from torch_cann_ops import library
 
@@ -100,7 +100,7 @@ cann::grouped_dequant(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? 
 
 
 def test_the_manual_has_the_schemas():
-    manual = Path(__file__).parents[1] / "docs" / "ops.md"
+    manual = ROOT / "docs" / "ops.md"
     assert schemas().replace("cann::", "") in manual.read_text()
 
 

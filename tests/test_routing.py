@@ -1,19 +1,15 @@
 """`explain`, the tables behind it, and the manual's copy of them."""
 
-import json
-from pathlib import Path
-
 import expecttest
 import pytest
 import torch
 
+from tests import ROOT, shared_data
 from tests.processes import run_python
 from tests.tensors import ALL_DTYPES
 from torch_cann_ops.routing import chips, explain, support, tables
 from torch_cann_ops.routing.explaining import DTYPES
 
-ROOT = Path(__file__).parents[1]
-CANN_ROUTES = ROOT.parent / "shared" / "data" / "routing.json"
 SOCS = list(chips.EXAMPLES.values())
 CASES = [(op, dtype) for op, dtypes in DTYPES.items() for dtype in dtypes or ALL_DTYPES]
 
@@ -97,9 +93,8 @@ def test_bad_questions(arguments, error, message):
         explain(*arguments)
 
 
-@pytest.mark.skipif(not CANN_ROUTES.exists(), reason="needs the routes read from CANN's source")
 def test_tables_conform_to_cann():
-    ops = json.loads(CANN_ROUTES.read_text())["ops"]
+    ops = shared_data.load("routing.json")["ops"]
     numbers = {"910": 1001, "310P": 2002, "910B": 2201, "310B": 3002, "950": 3510, "960": 9201}
     for architecture, soc in chips.EXAMPLES.items():
 

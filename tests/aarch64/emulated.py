@@ -4,12 +4,12 @@ import ctypes
 import math
 import struct
 import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
+from tests import ROOT
 from torch_cann_ops.cpu import native
 
-DRIVER = Path(__file__).resolve().parents[2] / "build" / "aarch64" / "driver"
+DRIVER = ROOT / "build" / "aarch64" / "driver"
 ITEM_SIZES = {code: dtype.itemsize for dtype, code in native.CODES.items()}
 
 

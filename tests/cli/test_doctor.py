@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import subprocess
 import sys
 
 import pytest
@@ -11,7 +10,7 @@ import torch
 
 import torch_cann_ops
 from tests import standin
-from tests.processes import run_python
+from tests.processes import run_interpreter, run_python
 from torch_cann_ops.cli import doctor
 from torch_cann_ops.cli.commands import main
 from torch_cann_ops.cpu import native
@@ -64,8 +63,7 @@ def test_a_bad_setting_is_a_problem(diagnose, monkeypatch):
 
 @without_cann
 def test_explains_torch_npu_without_cann():
-    command = [sys.executable, "-m", "torch_cann_ops", "doctor"]
-    done = subprocess.run(command, env=os.environ | BROKEN, capture_output=True, text=True)
+    done = run_interpreter("-m", "torch_cann_ops", "doctor", check=False, **BROKEN)
     assert (done.returncode, done.stderr) == (1, "")
     output = " ".join(done.stdout.split())
     assert re.search(r"torch_npu 2\S+, which cannot load", output)

@@ -3,13 +3,12 @@
 import os
 import re
 import signal
-import subprocess
-import sys
 
 import pytest
 import torch
 
 from tests import standin
+from tests.processes import run_interpreter
 from torch_cann_ops import library
 from torch_cann_ops.cli import cases, checks, report, selftest
 from torch_cann_ops.cli.comparing import as_list
@@ -39,13 +38,7 @@ def named(found, pattern):
 def test_passes_on_the_cpu_without_numpy_or_tqdm(tmp_path):
     for name in ("numpy", "tqdm"):
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError(name=__name__)")
-    done = subprocess.run(
-        [sys.executable, "-m", "torch_cann_ops", "selftest"],
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run_interpreter("-m", "torch_cann_ops", "selftest", PYTHONPATH=str(tmp_path))
     assert re.search(r"PASSED: 0 of \d{3,} cases failed on cpu\n$", done.stdout)
     assert re.search(r"^\[1/\d+\] baseline", done.stderr, re.MULTILINE)
     each = ", ".join(rf"{name}.* \d+/\d+" for name in (*native.instruction_sets(), "composite"))

@@ -11,9 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests import standin
+from tests import ROOT, standin
 
-ROOT = Path(__file__).parents[2]
 QUICK = ["tests/npu/test_records.py", "tests/npu/test_routes.py", "-k", "launches or plain_case"]
 # The chip, TASK_QUEUE_ENABLE, and the tests if not all. The longest runs come first.
 RUNS = [

@@ -1,17 +1,12 @@
 """What the NPU tests share."""
 
-import subprocess
-import sys
-from pathlib import Path
-
-import pytest
 import torch
 
 from tests import standin
 from tests.tensors import as_list
 from torch_cann_ops.routing import audit
 
-ROOT = Path(__file__).parents[2]
+FRACTAL_NZ = 29
 
 
 def soc():
@@ -60,16 +55,14 @@ def assert_no_leak():
     assert standin.open_handles() == standin.Handles()
 
 
-def run_script(script, environment):
-    """Runs Python code that asserts for itself in a new process, and returns its error output."""
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        env=environment,
-        cwd=ROOT,
-        text=True,
-        capture_output=True,
-        timeout=300,
-    )
-    if done.returncode:
-        pytest.fail(f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}", pytrace=False)
-    return done.stderr
+def in_private_format(tensor):
+    """The tensor on the NPU, in FRACTAL_NZ. The stand-in has that cast only as a 910B or a 950."""
+    import torch_npu
+
+    torch.npu.config.allow_internal_format = True
+    try:
+        cast = torch_npu.npu_format_cast(tensor.npu(), FRACTAL_NZ)
+    finally:
+        torch.npu.config.allow_internal_format = False
+    assert torch_npu.get_npu_format(cast) == FRACTAL_NZ
+    return cast

@@ -7,7 +7,7 @@ import torch
 
 import torch_cann_ops as cann
 from tests import casts, standin
-from tests.npu.common import check, is_950, observe
+from tests.npu.common import check, in_private_format, is_950, observe
 from tests.records import BY_NAME, Call
 from tests.records.grouped_dequant import every_code
 from tests.records.groups import random_groups
@@ -16,7 +16,6 @@ from torch_cann_ops.routing import routes
 
 pytestmark = [pytest.mark.npu, pytest.mark.usefixtures("slow_paths_allowed")]
 
-FRACTAL_NZ = 29
 VIEWS = {
     "whole": lambda x: x,
     "transposed": lambda x: x.T,
@@ -35,20 +34,11 @@ def scrambled(rank, dtype):
     return random_bits((2,) * rank, dtype).permute(*reversed(range(rank)))
 
 
-# On the other chips torch_npu casts formats through an interface that the stand-in lacks.
 @pytest.mark.played_as("Ascend910B", "Ascend950")
 @pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 def test_private_formats(view):
-    import torch_npu
-
     def private(tensor):
-        torch.npu.config.allow_internal_format = True
-        try:
-            cast = torch_npu.npu_format_cast(tensor.npu(), FRACTAL_NZ)
-        finally:
-            torch.npu.config.allow_internal_format = False
-        assert torch_npu.get_npu_format(cast) == FRACTAL_NZ
-        return view(cast)
+        return view(in_private_format(tensor))
 
     values, codes = random_values((20, 40), torch.float16), random_bits((20, 40), torch.uint8)
     x, groups = view(values), random_groups(len(view(values)), 3)

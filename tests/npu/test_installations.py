@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests import standin
-from tests.npu.common import run_script
+from tests.processes import run_python
 from torch_cann_ops.npu import aclnn, symbols
 
 
@@ -78,7 +78,7 @@ for name, call, engine, function in [
 """
     hidden = ["libopapi_math.so", "libopapi_nn.so", "aclnnArgMin", "aclnnGroupedQuantMax"]
     environment = standin.environment(standin.soc(), hide=hidden, cann_version="8.5.0")
-    errors = run_script(script, environment | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
+    errors = run_python(script, base=environment, TORCH_DEVICE_BACKEND_AUTOLOAD="0").stderr
     assert "runs on the host, with copies. The installed CANN lacks aclnnArgMin." in errors
 
 
@@ -98,5 +98,6 @@ with pytest.raises(RuntimeError, match="(?s)cann::argmin/aclnnArgMin.*injected")
         cann.argmin(x).item()
 assert standin.open_handles() == standin.Handles()
 """
-    errors = run_script(script, standin.environment(standin.soc(), queue_mode=1, vendor=True))
+    environment = standin.environment(standin.soc(), queue_mode=1, vendor=True)
+    errors = run_python(script, base=environment).stderr
     assert "argmin: aclnnArgMin failed with status 361001 (ACLNN_ERR_RUNTIME_ERROR)" in errors

@@ -10,8 +10,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from tests.ranks import run_on_ranks
 from tests.tensors import assert_same_bits
-from tests.transforms.ranks import run_on_ranks
 from torch_cann_ops import DelayedScaling, hifloat8, update_scales
 
 from .steps import E4M3FN, batch, state, step

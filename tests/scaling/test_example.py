@@ -1,18 +1,14 @@
 """examples/train_moe.py runs and learns, for a few steps here and in full under `make stress`."""
 
 import math
-import os
 import re
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.transforms.ranks import LOOPBACK
-
-ROOT = Path(__file__).parents[2]
+from tests import ROOT
+from tests.processes import run_interpreter
+from tests.ranks import LOOPBACK
 
 
 def torchrun():
@@ -23,16 +19,9 @@ def torchrun():
 
 
 def held_out_losses(folder, launcher, *arguments, timeout=300):
-    environment = os.environ | {
-        "PYTHONPATH": str(ROOT),
-        "OMP_NUM_THREADS": "1",
-        "GLOO_SOCKET_IFNAME": LOOPBACK,
-    }
-    command = [sys.executable, *launcher, ROOT / "examples/train_moe.py", *arguments]
-    run = subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=timeout
-    )
-    assert run.returncode == 0, run.stderr
+    variables = {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": LOOPBACK}
+    command = [*launcher, ROOT / "examples/train_moe.py", *arguments]
+    run = run_interpreter(*command, cwd=folder, timeout=timeout, **variables)
     assert (folder / "moe_losses.png").read_bytes().startswith(b"\x89PNG")
     rows = re.findall(r"^(\w+) +(\d+\.\d+) ", run.stdout, re.MULTILINE)
     assert [name for name, _ in rows] == ["float32", "E4M3FN", "HiFloat8"]

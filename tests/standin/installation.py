@@ -9,7 +9,9 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "build" / "standin"
+from tests import ROOT
+
+BUILD = ROOT / "build" / "standin"
 # Outside site-packages, because torch_npu without CANN breaks `import torch`.
 TORCH_NPU = Path(sys.prefix) / "torch_npu"
 

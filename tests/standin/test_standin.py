@@ -3,16 +3,14 @@
 import ctypes
 import errno
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests import standin
+from tests.processes import run_python
 from tests.standin import direct
 from tests.standin.direct import AclError, Described, Handle, call, cann
 
@@ -225,12 +223,8 @@ print(*(launch.library for launch in seen.launches))
 print(hasattr(ctypes.CDLL("libopapi.so"), "aclnnGroupedQuantMax"))
 """
     hide = ["libopapi_math.so", "libopapi_nn.so", "aclnnGroupedQuantMax"]
-    output = subprocess.check_output(
-        [sys.executable, "-c", script],
-        env=standin.environment(standin.soc(), hide=hide, vendor=True),
-        cwd=Path(__file__).parents[2],
-        text=True,
-    )
+    environment = standin.environment(standin.soc(), hide=hide, vendor=True)
+    output = run_python(script, base=environment).stdout
     assert output.split()[-3:] == ["libcust_opapi.so", "libopapi.so", "False"]
 
 

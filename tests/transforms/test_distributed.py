@@ -5,7 +5,8 @@ import math
 
 import pytest
 
-from .ranks import run_on_ranks
+from tests.ranks import run_on_ranks
+
 from .sharded import CASES, run_cases
 
 MESHES = [

@@ -1,12 +1,11 @@
 """The manual's table of ops against features says what the tests show."""
 
-import pathlib
-
+from tests import ROOT
 from tests.records import RECORDS
 
 from .test_decompositions import WITHOUT_ONNX
 
-MANUAL = pathlib.Path(__file__).parents[2] / "docs" / "pytorch.md"
+MANUAL = ROOT / "docs" / "pytorch.md"
 # test_autograd.py and test_func.py hold these two kinds to their cells.
 CONSTANT = {"argmin", "grouped_quant_max"}
 REFUSING = {"grouped_dequant"}

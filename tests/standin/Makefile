@@ -12,9 +12,8 @@ ifeq ($(TORCH),)
 endif
 
 MAKEFLAGS += --jobs=2
-OPTIMIZE := -O1
-COMPILE = $(CXX) -std=c++20 $(OPTIMIZE) -fPIC -Wall -Wextra -Werror -MMD -MP \
-  -Isrc -isystem $(TORCH)/include
+COMPILE = $(CXX) -std=c++20 -O1 -fPIC -Wall -Wextra -Werror -MMD -MP -DAT_PER_OPERATOR_HEADERS \
+  -I$(BUILD)/objects -Isrc -isystem $(TORCH)/include
 # -Bsymbolic keeps each op library on its own copy of the code that they have in common.
 LINK = $(CXX) -shared -s -o $@ -Wl,-soname,$(@F),-Bsymbolic,-z,defs,--no-as-needed -L$(LIB)
 
@@ -26,6 +25,8 @@ COMMON := $(call ops,aten checks)
 MAIN_MATH := $(call ops,argmin_div data_movement)
 HELPER_MATH := $(call ops,elementwise structural)
 NN := $(call ops,nn float8)
+WITH_ATEN := $(call ops,aten nn) $(MAIN_MATH) $(HELPER_MATH)
+WITHOUT_ATEN := $(RUNTIME) $(NNOPBASE) $(call ops,checks float8)
 
 VENDOR_LIBRARY := $(BUILD)/vendor/op_api/lib/libcust_opapi.so
 OP_LIBRARIES := $(LIB)/libopapi_math.so $(LIB)/libopapi_nn.so $(LIB)/libopapi.so $(VENDOR_LIBRARY)
@@ -41,12 +42,17 @@ all: $(OP_LIBRARIES) $(EMPTY_LIBRARIES) $(FOLDERS)
 clean:
 	rm -rf $(BUILD)
 
-# Hundreds of small functions, whose speed matters to nobody.
-$(HELPER_MATH): OPTIMIZE := -O0
+# Parsing headers would be most of the build. GCC finds each .gch before its source, through -I.
+$(WITH_ATEN): $(BUILD)/objects/precompiled/aten.h.gch
+$(WITHOUT_ATEN): $(BUILD)/objects/precompiled/standard.h.gch
 
-$(BUILD)/objects/%.o: src/%.cpp Makefile $(TORCH)/version.py
+$(BUILD)/objects/%.h.gch: src/%.h Makefile $(TORCH)/version.py
 	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	$(COMPILE) -x c++-header $< -o $@
+
+$(BUILD)/objects/%.o: src/%.cpp
+	@mkdir -p $(@D)
+	$(COMPILE) -include precompiled/$(basename $(notdir $(filter %.gch,$^))) -c $< -o $@
 
 $(LIB)/libascendcl.so: $(RUNTIME)
 	@mkdir -p $(@D)

@@ -72,7 +72,7 @@ void Plan::CheckOperands(int device) const {
 }
 
 int32_t RunPhaseOne(const char* function, uint64_t* workspace_bytes, aclOpExecutor** executor,
-                    const std::function<void(Plan&)>& fill) {
+                    PlanFiller fill) {
   return Entry(function, [&] {
     REQUIRE(workspace_bytes != nullptr && executor != nullptr, kNullParameter, "a result is null");
     FailIfInjected(function, 1);

@@ -1,7 +1,6 @@
 // aclnn's two phases. Phase 1 fills a Plan, which is the executor; phase 2 launches it.
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "nnopbase/descriptors.h"
@@ -51,8 +50,20 @@ class Plan {
   std::vector<Operand> operands_;
 };
 
+// Refers to the body of a phase 1. A std::function for each of hundreds takes long to compile.
+struct PlanFiller {
+  template <typename Body>
+  PlanFiller(const Body& body)
+      : body(&body),
+        call([](const void* b, Plan& plan) { (*static_cast<const Body*>(b))(plan); }) {}
+  void operator()(Plan& plan) const { call(body, plan); }
+
+  const void* body;
+  void (*call)(const void*, Plan&);
+};
+
 int32_t RunPhaseOne(const char* function, uint64_t* workspace_bytes, aclOpExecutor** executor,
-                    const std::function<void(Plan&)>& fill);
+                    PlanFiller fill);
 
 // `entry_point` tells the log which library the call came through.
 int32_t RunPhaseTwo(const char* function, void* entry_point, void* workspace,

@@ -97,7 +97,8 @@ using S = const aclScalar*;
 }  // namespace
 
 // `formula` is an expression of v[0], v[1] and so on. `Other` is T for a tensor, S for a scalar.
-#define FORMULA(formula) [](Values v) { return formula; }
+// As function pointers, all formulas share one instantiation of std::function.
+#define FORMULA(formula) +[](Values v) -> at::Tensor { return formula; }
 
 #define UNARY(name, kernel, result, formula)                                                     \
   ACLNN(aclnn##name, (T x, T out),                                                               \

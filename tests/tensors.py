@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -26,8 +27,12 @@ THREAD_EDGES = [n + step for n in (2**12, 2**16, 2**18) for step in (-1, 0, 1)]
 
 def random_bits(shape, dtype):
     """Any bit pattern, so that floats include subnormals and NaNs with payloads."""
-    high = 2 if dtype == torch.bool else 256
-    data = torch.randint(high, (math.prod(shape) * dtype.itemsize,), dtype=torch.uint8)
+    size = math.prod(shape) * dtype.itemsize
+    if dtype == torch.bool or size < 2**12:
+        data = torch.randint(2 if dtype == torch.bool else 256, (size,), dtype=torch.uint8)
+    else:  # a draw costs the same for eight bytes as for one
+        words = torch.empty(size // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        data = words.view(torch.uint8)[:size].clone()
     return data.view(dtype).view(shape) if data.numel() else torch.empty(shape, dtype=dtype)
 
 
@@ -91,7 +96,7 @@ def assert_same_bits(actual, expected, *, nan_payloads=False, note=""):
     for got, want in zip(as_list(actual), as_list(expected), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype), note
         got_bytes, want_bytes = to_bytes(got), to_bytes(want)
-        if torch.equal(got_bytes, want_bytes):
+        if np.array_equal(got_bytes.numpy(), want_bytes.numpy()):  # much faster than torch.equal
             continue
         differs = (got_bytes != want_bytes).any(-1)
         if got.dtype in FLOATS and not nan_payloads:

@@ -20,11 +20,6 @@ def test_op_and_typed_function_match_the_reference(record):
         record.check(call, call(record.function))
 
 
-def test_composite_form_matches_the_reference(record):
-    for call in (*record.samples(), *record.edges()):
-        record.check(call, call(library.OPS[record.name].composite))
-
-
 def test_results_are_new_and_inputs_unchanged(record):
     for call in record.samples():
         inputs = [arg for arg in call.args if isinstance(arg, torch.Tensor)]

@@ -5,16 +5,11 @@ import torch
 
 from tests import casts, shared_data
 from tests.records import BY_NAME, Call
-from tests.tensors import assert_same_bits, random_bits
+from tests.tensors import random_bits
 from torch_cann_ops import library
 
 QUANTIZE, DIV = BY_NAME["grouped_quant_max"], BY_NAME["div"]
 each_mode = pytest.mark.parametrize(("dst_type", "round_mode"), casts.MODES)
-
-
-@pytest.fixture
-def kernels(isa):
-    return QUANTIZE.op, library.OPS[QUANTIZE.name].composite
 
 
 def every_value(dtype):
@@ -25,45 +20,40 @@ def one_group(values, dst_type, round_mode, scale=1.0):
     return Call(values[None], torch.tensor([scale]), torch.tensor([1]), round_mode, dst_type)
 
 
-def check(kernels, call):
-    expected = call(QUANTIZE.reference)
-    for kernel in kernels:
-        assert_same_bits(call(kernel), expected)
-
-
 @each_mode
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
-def test_every_16_bit_value(kernels, dtype, dst_type, round_mode):
+def test_every_16_bit_value(check_every_form, dtype, dst_type, round_mode):
     for scale in (1.0, 0.3):
-        check(kernels, one_group(every_value(dtype), dst_type, round_mode, scale))
+        check_every_form(QUANTIZE, one_group(every_value(dtype), dst_type, round_mode, scale))
 
 
 @each_mode
-def test_float32_patterns(kernels, dst_type, round_mode):
+def test_float32_patterns(check_every_form, dst_type, round_mode):
     anywhere = random_bits((2**16,), torch.float32)
     in_range = (torch.rand(2**17) + 1) * 2.0 ** torch.randint(-26, 18, (2**17,))
     # Every tie of every format is a bfloat16 value.
     ties = every_value(torch.bfloat16).float().view(torch.int32)
     near_ties = torch.cat([ties[ties != -(2**31)] - 1, ties + 1]).view(torch.float32)
-    check(kernels, one_group(torch.cat([anywhere, in_range, near_ties]), dst_type, round_mode))
+    values = torch.cat([anywhere, in_range, near_ties])
+    check_every_form(QUANTIZE, one_group(values, dst_type, round_mode))
 
 
 @each_mode
-def test_vectors_from_cann(kernels, dst_type, round_mode):
+@pytest.mark.usefixtures("isa")
+def test_vectors_from_cann(dst_type, round_mode):
     (vectors,) = (
         entry["vectors"]
         for entry in shared_data.load("cast_vectors.json")["sets"]
         if (entry["dst_type"], entry["round_mode"]) == (dst_type, round_mode)
     )
     bits = torch.tensor([int(vector["bits"], 16) for vector in vectors], dtype=torch.uint32)
-    for kernel in kernels:
+    for kernel in (QUANTIZE.op, library.OPS[QUANTIZE.name].composite):
         y, _ = one_group(bits.view(torch.float32), dst_type, round_mode)(kernel)
         assert y.view(torch.uint8)[0].tolist() == [vector["byte"] for vector in vectors]
 
 
-@pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
-def test_div_widens_and_narrows_every_16_bit_value(dtype):
+def test_div_widens_and_narrows_every_16_bit_value(check_every_form, dtype):
     values, one = every_value(dtype), torch.ones(())
     ties = (values[:-1].double() + values[1:].double()) / 2
     calls = [Call(values, one, out_dtype=torch.float32)]
@@ -71,5 +61,4 @@ def test_div_widens_and_narrows_every_16_bit_value(dtype):
         near = torch.cat([wide, wide.nextafter(wide * 2), wide.nextafter(wide / 2)])
         calls.append(Call(near, one, out_dtype=dtype))
     for call in calls:
-        DIV.check(call, call(DIV.op))
-        DIV.check(call, call(library.OPS["div"].composite))
+        check_every_form(DIV, call)

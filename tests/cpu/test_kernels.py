@@ -1,4 +1,4 @@
-"""The compiled kernels at their edges, on each instruction set and with several thread counts."""
+"""The kernels, with several thread counts, and the composite forms, at their edges."""
 
 import pytest
 
@@ -6,9 +6,7 @@ from tests.records import RECORDS
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=str)
-@pytest.mark.usefixtures("isa", "poisoned_memory")
-def test_kernel_matches_the_reference(record, threads):
+@pytest.mark.usefixtures("poisoned_memory")
+def test_every_form_matches_the_reference(record, check_every_form):
     for position, call in enumerate((*record.samples(), *record.edges())):
-        with threads(1 + position % 3):
-            result = call(record.op)
-        record.check(call, result)
+        check_every_form(record, call, thread_count=1 + position % 3)

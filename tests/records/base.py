@@ -82,8 +82,9 @@ class Record:
     def bad_calls(self):
         return list(self.make_bad_calls())
 
-    def check(self, call, result):
+    def check(self, call, result, expected=None, where=""):
         """Assert that `result` is what the contract promises for a call with CPU arguments."""
-        note = f"{self.name}{call}"
+        note = f"{self.name}{call} {where}"
+        expected = call(self.reference) if expected is None else expected
         assert all(tensor.is_contiguous() for tensor in as_list(result)), note
-        assert_same_bits(result, call(self.reference), nan_payloads=self.copies_bits, note=note)
+        assert_same_bits(result, expected, nan_payloads=self.copies_bits, note=note)

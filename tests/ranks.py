@@ -8,13 +8,17 @@ import time
 import torch
 import torch.distributed as dist
 
+from tests.processes import START_METHOD
+
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def run_on_ranks(function, count, folder, timeout=300):
     """What `function(rank)` returns on each of `count` ranks. They meet in the empty `folder`."""
     deadline = time.monotonic() + timeout
-    ranks = torch.multiprocessing.spawn(_run, (function, count, folder), count, join=False)
+    ranks = torch.multiprocessing.start_processes(
+        _run, (function, count, folder), count, join=False, start_method=START_METHOD
+    )
     try:
         while not ranks.join(timeout=1):
             assert time.monotonic() < deadline, f"the ranks are still running after {timeout} s"

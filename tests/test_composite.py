@@ -5,7 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests import casts
-from tests.processes import run_python
+from tests.processes import run_forked
 from tests.records import BY_NAME, Call
 from tests.records.groups import random_groups
 from tests.tensors import assert_same_bits, random_bits
@@ -99,4 +99,4 @@ result = torch_cann_ops.broadcast_to(empty([3]), [2, 3])
 assert result.device.type == "other"
 assert seen == ["aten::as_strided", "aten::empty.memory_format", "aten::_copy_from"], seen
 """
-    run_python(script)
+    run_forked(script)

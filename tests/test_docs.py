@@ -8,7 +8,7 @@ import pytest
 
 import torch_cann_ops
 from tests import ROOT
-from tests.processes import run_interpreter
+from tests.processes import run_forked
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -20,9 +20,7 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    script = tmp_path / "page.py"  # a file, since Dynamo reads source
-    script.write_text("\n".join(examples(page)))
-    run_interpreter(script, cwd=tmp_path)
+    run_forked("\n".join(examples(page)), cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,21 +6,50 @@ from pathlib import Path
 import pytest
 
 import torch_cann_ops
-from tests.processes import run_python
+from tests.processes import run_forked, run_python
 from torch_cann_ops.cpu import native
-
-SHOW_MODULE = "from torch_cann_ops.cpu import native; print(native.kernels.__name__)"
 
 
 @pytest.mark.parametrize("forced", ["", "baseline"])
 def test_instruction_set_is_the_fastest_unless_forced(forced):
-    chosen = run_python(SHOW_MODULE, TORCH_CANN_OPS_CPU_ISA=forced).stdout.strip()
-    assert chosen.endswith(f"._{forced or native.instruction_sets()[-1]}")
+    script = f"""
+        from torch_cann_ops.cpu import native
+        assert native.kernels.__name__.endswith("._{forced or native.instruction_sets()[-1]}")
+    """
+    run_forked(script, TORCH_CANN_OPS_CPU_ISA=forced)
 
 
 def test_unknown_instruction_set_is_refused():
-    errors = run_python(SHOW_MODULE, check=False, TORCH_CANN_OPS_CPU_ISA="mmx").stderr
-    assert "TORCH_CANN_OPS_CPU_ISA is 'mmx', but on this CPU must be baseline" in errors
+    script = """
+        import pytest
+        words = "TORCH_CANN_OPS_CPU_ISA is 'mmx', but on this CPU must be baseline"
+        with pytest.raises(ValueError, match=words):
+            import torch_cann_ops
+    """
+    run_forked(script, TORCH_CANN_OPS_CPU_ISA="mmx")
+
+
+def test_import_leaves_the_environment_alone_and_loads_no_command():
+    run_forked("""
+        import os, sys, torch
+        before = dict(os.environ)
+        import torch_cann_ops
+        assert dict(os.environ) == before and "torch_cann_ops.cli" not in sys.modules
+    """)
+
+
+def test_importing_and_calling_load_no_heavy_part_of_pytorch():
+    run_forked("""
+        import sys, torch
+        before = set(sys.modules)
+        import torch_cann_ops
+        x = torch.ones(2, 4, requires_grad=True)
+        torch_cann_ops.argmin(x)
+        quotient = torch_cann_ops.div(torch_cann_ops.broadcast_to(x, (3, 2, 4)), x)
+        torch_cann_ops.split_v(quotient, [1, -1])[1].sum().backward()
+        heavy = {"torch._dynamo", "torch._inductor", "torch.distributed.tensor", "sympy"}
+        assert not (loaded := heavy & (set(sys.modules) - before)), loaded
+    """)
 
 
 def test_checkout_that_was_not_built_says_how_to_build(tmp_path):

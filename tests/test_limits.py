@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import torch_cann_ops
-from tests.processes import run_python
+from tests.processes import run_forked, run_python
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's memory accounting")
 PAST_INT32 = 2**31 + 77
@@ -14,7 +14,7 @@ PAST_INT32 = 2**31 + 77
 
 @on_linux
 def test_results_too_large_are_refused_under_a_memory_cap():
-    run_python("""
+    run_forked("""
         import resource, pytest, torch
         from torch_cann_ops import *
 

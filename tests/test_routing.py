@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests import ROOT, shared_data
-from tests.processes import run_python
+from tests.processes import run_forked
 from tests.tensors import ALL_DTYPES
 from torch_cann_ops.routing import chips, explain, support, tables
 from torch_cann_ops.routing.explaining import DTYPES
@@ -143,4 +143,4 @@ assert len(report) == 1
 assert not {"torch_npu", "sympy", "torch._dynamo"} & set(sys.modules)
 assert torch_cann_ops.npu.symbols.find.cache_info().misses == 0
 """
-    run_python(script)
+    run_forked(script)

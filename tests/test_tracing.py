@@ -52,6 +52,7 @@ def step_inputs(rows, tile, groups):
 SIZES = [(11, 7, 3), (64, 16, 5), (1000, 33, 64)]
 
 
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_inductor_compiles_once_for_all_sizes():
     counter = CompileCounterWithBackend("inductor")
     compiled = torch.compile(Step(), backend=counter, fullgraph=True, dynamic=True)
@@ -83,6 +84,7 @@ RUN_TIME_SPLITS = {
 
 
 @pytest.mark.parametrize("form", RUN_TIME_SPLITS)
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_sizes_known_at_run_time_need_one_graph(form):
     def function(x, sizes):
         pieces = RUN_TIME_SPLITS[form](x, sizes)
@@ -148,6 +150,7 @@ def known_traps(nines, largest, product, scale, big, half):
 
 
 @pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_cases_that_plain_pytorch_gets_wrong(compiled):
     nines = torch.full((64,), 9, dtype=torch.uint8)
     nines[40] = 3

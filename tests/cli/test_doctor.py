@@ -97,15 +97,6 @@ def test_import_explains_torch_npu_without_cann():
     assert re.match(r"ImportError: `import torch` fails .*libhccl\.so.*CANN.* doctor", last)
 
 
-def test_import_leaves_the_environment_alone_and_loads_no_command():
-    run_python("""
-        import os, sys, torch
-        before = dict(os.environ)
-        import torch_cann_ops
-        assert dict(os.environ) == before and "torch_cann_ops.cli" not in sys.modules
-    """)
-
-
 @pytest.mark.standin
 def test_shows_the_chip_and_where_each_function_is(diagnose):
     status, output = diagnose()

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import torch_cann_ops
-from tests.processes import run_python
+from tests.processes import run_forked
 from tests.records import BY_NAME, RECORDS, Call
 from tests.tensors import assert_same_bits
 
@@ -74,7 +74,7 @@ def test_forked_data_loader_workers():
     ids=["one long row", "one large group"],
 )
 def test_threads_follow_pytorch_and_small_inputs_start_none(call):
-    run_python(f"""
+    run_forked(f"""
         import os, numpy, torch
         from torch_cann_ops import *
 

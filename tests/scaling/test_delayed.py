@@ -144,6 +144,7 @@ def test_compiles_once_for_every_scale_and_length(recompute):
     assert backend.frame_count == 1
 
 
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_whole_step_compiles_with_inductor():
     def run(scaling, x, ends):
         x_hat = scaling(x, ends)

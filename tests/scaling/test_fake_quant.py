@@ -83,6 +83,7 @@ def test_empty_input(shape):
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_compiles(backend):
     x, grad = awkward(), torch.randn(6, 4)
     x_hat = compiled(backend)(fake_quant)(x)

@@ -212,6 +212,7 @@ def test_graph_runs_on_replay_only(x, out):
     assert out.tolist() == [1, 0]
 
 
+@pytest.mark.played_as("Ascend310P")  # the lookup is the same on every chip
 def test_installation_variants():
     script = """
 import ctypes, torch

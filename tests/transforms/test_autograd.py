@@ -75,6 +75,7 @@ def test_dynamo_stays_out_of_the_kernels_after_a_graph_break():
     assert all(" * " in code and "cann" not in code for code in graphs)
 
 
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_inductor_compiles_the_gradients():
     def model(x, divisor, sizes, dim):
         quotient = ops.div(ops.broadcast_to(x, (4, 6)), divisor)

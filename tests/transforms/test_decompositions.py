@@ -6,7 +6,7 @@ from functorch.compile import aot_module_simplified, make_boxed_func
 from torch.export import Dim
 
 import torch_cann_ops as ops
-from tests.processes import run_python
+from tests.processes import run_forked
 from tests.records import BY_NAME, RECORDS
 from tests.tensors import assert_same_bits
 from torch_cann_ops.transforms.decompositions import decomposition_table
@@ -93,7 +93,7 @@ for path in pathlib.Path().glob("*.pt2"):
     torch.save([result.view(torch.uint8) for result in results], path.with_suffix(".results"))
 assert not hasattr(torch.ops.cann, "argmin")
 """
-    run_python(script, cwd=tmp_path)
+    run_forked(script, cwd=tmp_path)
     for name, (_, call, _) in programs.items():
         want, _ = bind(BY_NAME[name].reference, call, [])
         got = torch.load(tmp_path / f"{name}.results")

@@ -231,6 +231,7 @@ def test_mode_and_options_reach_the_inner_back_end():
     assert seen == given
 
 
+@pytest.mark.xdist_group("inductor")  # one worker pays for its start-up
 def test_the_cann_back_end_rewrites_and_runs_inductor():
     (entry,) = importlib.metadata.entry_points(group="torch_dynamo_backends", name="cann")
     assert entry.load() is compile_with_inductor

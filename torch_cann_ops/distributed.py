@@ -11,79 +11,27 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from . import meta
 from ._torch_private import Op, is_traced, set_dtensor_handler
-from .meta.common import FLOAT_DTYPES, INDEX_DTYPES, contiguous_strides, known, wrap_dim
+from .composite.codecs import absolute_bits
+from .meta.common import known, wrap_dim
 from .transforms import tiles, traceable
+from .transforms.shards import (
+    Placements,
+    keep,
+    local_part,
+    offset,
+    renumber,
+    sharded_dim,
+    whole,
+    wrap,
+)
 
 __all__: list[str] = []
 
 cann = torch.ops.cann
-Placements = list[Placement]
-
-
-def _sharded_dim(placement: Placement) -> int | None:
-    """The dim of a plain sharding. A strided one is not a range of its dim, and does not count."""
-    return placement.dim if type(placement) is Shard else None
-
-
-def _keep(x: DTensor, keeps: Callable[[int], bool], *, partial: bool = False) -> Placements:
-    """The placements of ``x``, with all but the shardings of some dims replicated."""
-
-    def is_kept(placement: Placement) -> bool:
-        dim = _sharded_dim(placement)
-        return keeps(dim) if dim is not None else partial and type(placement) is Partial
-
-    return [placement if is_kept(placement) else Replicate() for placement in x.placements]
-
-
-def _renumber(placements: Placements, new_dim: Callable[[int], int | None]) -> Placements:
-    """The placements with each sharded dim renumbered, or for None, replicated."""
-
-    def renumber(placement: Placement) -> Placement:
-        if (dim := _sharded_dim(placement)) is None:
-            return placement
-        return Replicate() if (moved := new_dim(dim)) is None else Shard(moved)
-
-    return [*map(renumber, placements)]
-
-
-def _local(x: DTensor, placements: Placements) -> Tensor:
-    if [*x.placements] == placements:
-        return x.to_local()
-    if x.dtype in (*FLOAT_DTYPES, *INDEX_DTYPES) or any(p.is_partial() for p in x.placements):
-        return x.redistribute(placements=placements).to_local()
-    # Collectives lack many dtypes, float8 and int16 among them, but all take bytes.
-    as_bytes = cann.broadcast_to.default(x.to_local()[..., None], [-1] * (x.dim() + 1))
-    as_bytes = as_bytes.view(torch.uint8)
-    carrier = _wrap(as_bytes, x.device_mesh, [*x.placements], [*x.shape, x.element_size()])
-    return carrier.redistribute(placements=placements).to_local().contiguous().view(x.dtype)[..., 0]
-
-
-def _whole(value: Any) -> Any:
-    """All of an argument that need not be a DTensor."""
-    if not isinstance(value, DTensor):
-        return value
-    return _local(value, [Replicate()] * value.device_mesh.ndim)
-
-
-def _wrap(local: Tensor, mesh: DeviceMesh, placements: Placements, shape: Sequence[int]) -> DTensor:
-    stride = contiguous_strides(shape)
-    return DTensor.from_local(local, mesh, placements, shape=torch.Size(shape), stride=stride)
-
-
-def _offset(x: DTensor, placements: Placements, dim: int) -> int:
-    """Where this rank's shard starts in a dim. Each mesh dim cuts as ``torch.chunk`` does."""
-    mesh, start, length = x.device_mesh, 0, x.shape[dim]
-    for mesh_dim, placement in enumerate(placements):
-        if _sharded_dim(placement) == dim:
-            chunk = (length + mesh.size(mesh_dim) - 1) // mesh.size(mesh_dim)
-            skipped = torch.sym_min(chunk * mesh.get_local_rank(mesh_dim), length)
-            start, length = start + skipped, torch.sym_min(chunk, length - skipped)
-    return start
 
 
 def _argmin(
@@ -95,18 +43,18 @@ def _argmin(
 ) -> DTensor:
     shape, dtype, dim = meta.argmin.check(x, dim, keepdim, out_dtype)
     reduced = range(x.dim()) if dim is None else [dim]
-    placements = _keep(x, lambda _: True)
-    local = _local(x, placements)
-    if any(_sharded_dim(placement) in reduced for placement in placements):
+    placements = keep(x, lambda _: True)
+    local = local_part(x, placements)
+    if any(sharded_dim(placement) in reduced for placement in placements):
         index = _argmin_across_ranks(x, local, placements, reduced).to(dtype)
         index = index if keepdim else index.squeeze(tuple(reduced))
     else:
         index = cann.argmin.default(local, dim, keepdim, out_dtype=dtype)
     shifts = dim is not None and not keepdim
-    placements = _renumber(
+    placements = renumber(
         placements, lambda d: None if d in reduced else d - (shifts and d > reduced[0])
     )
-    return _wrap(index, x.device_mesh, placements, shape)
+    return wrap(index, x.device_mesh, placements, shape)
 
 
 def _argmin_across_ranks(
@@ -123,13 +71,13 @@ def _argmin_across_ranks(
         position = cann.argmin.default(merged, first, True)
         value, index, stride = merged.gather(first, position), torch.zeros_like(position), 1
         for dim in reversed(reduced):
-            index = index + (position % local.shape[dim] + _offset(x, placements, dim)) * stride
+            index = index + (position % local.shape[dim] + offset(x, placements, dim)) * stride
             position, stride = position // local.shape[dim], stride * x.shape[dim]
 
     # One collective for each mesh dim carries both, as int64, along a new leading dim.
     wide = value.to(tiles.sum_dtype(x.dtype) if x.is_floating_point() else torch.int64)
     bits = wide.view(torch.int64 if wide.element_size() == 8 else torch.int32)
-    mesh, across = x.device_mesh, [_sharded_dim(placement) in reduced for placement in placements]
+    mesh, across = x.device_mesh, [sharded_dim(placement) in reduced for placement in placements]
     candidates = DTensor.from_local(
         torch.stack([bits.long().reshape(kept), index.reshape(kept)])[None],
         mesh,
@@ -143,19 +91,19 @@ def _argmin_across_ranks(
 def _broadcast_to(x: DTensor, shape: Sequence[int]) -> DTensor:
     shape = meta.broadcast_to.check(x, shape)
     new_dims = len(shape) - x.dim()
-    placements = _keep(x, lambda dim: known(x.shape[dim] == shape[new_dims + dim]), partial=True)
-    local, sharded = _local(x, placements), {*map(_sharded_dim, placements)}
+    placements = keep(x, lambda dim: known(x.shape[dim] == shape[new_dims + dim]), partial=True)
+    local, sharded = local_part(x, placements), {*map(sharded_dim, placements)}
     local_shape = [-1 if dim - new_dims in sharded else n for dim, n in enumerate(shape)]
     result = cann.broadcast_to.default(local, local_shape)
-    return _wrap(result, x.device_mesh, _renumber(placements, lambda dim: new_dims + dim), shape)
+    return wrap(result, x.device_mesh, renumber(placements, lambda dim: new_dims + dim), shape)
 
 
 def _split(x: DTensor, dim: int, split: Callable[[Tensor], list[Tensor]]) -> list[DTensor]:
-    placements = _keep(x, lambda other: other != dim, partial=True)
+    placements = keep(x, lambda other: other != dim, partial=True)
     before, after = x.shape[:dim], x.shape[dim + 1 :]
     return [
-        _wrap(piece, x.device_mesh, placements, [*before, piece.shape[dim], *after])
-        for piece in split(_local(x, placements))
+        wrap(piece, x.device_mesh, placements, [*before, piece.shape[dim], *after])
+        for piece in split(local_part(x, placements))
     ]
 
 
@@ -165,7 +113,7 @@ def _split_v(x: DTensor, size_splits: Sequence[int], dim: int = 0) -> list[DTens
 
 
 def _split_v_dynamic(x: DTensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[DTensor]:
-    size_splits, dim = _whole(size_splits), _whole(dim)
+    size_splits, dim = whole(size_splits), whole(dim)
     if not is_traced(size_splits):
         return _split_v(x, *meta.split_v.read(x, size_splits, dim))
     meta.split_v.check_dynamic(x, size_splits, dim)
@@ -180,7 +128,7 @@ def _split_v_dynamic(x: DTensor, size_splits: Tensor, dim: int | Tensor = 0) -> 
 
 def _div(x: DTensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> DTensor:
     meta.div.check(x, divisor, out_dtype)
-    placements, new_dims = _keep(x, lambda _: True), x.dim() - divisor.dim()
+    placements, new_dims = keep(x, lambda _: True), x.dim() - divisor.dim()
     tile = tiles.aligned(divisor.shape, x.dim())
 
     def spans(dim: int) -> bool:
@@ -188,55 +136,55 @@ def _div(x: DTensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -
 
     if isinstance(divisor, DTensor):
         # Cutting up a replicated x is free, and gathering the divisor is not.
-        for mesh_dim, dim in enumerate(map(_sharded_dim, divisor.placements)):
+        for mesh_dim, dim in enumerate(map(sharded_dim, divisor.placements)):
             if dim is not None and spans(new_dims + dim) and placements[mesh_dim].is_replicate():
                 placements[mesh_dim] = Shard(new_dims + dim)
-        divisor = _local(
-            divisor, _renumber(placements, lambda d: d - new_dims if spans(d) else None)
+        divisor = local_part(
+            divisor, renumber(placements, lambda d: d - new_dims if spans(d) else None)
         )
-    local = _local(x, placements)
-    for dim in {*map(_sharded_dim, placements)}:
+    local = local_part(x, placements)
+    for dim in {*map(sharded_dim, placements)}:
         if dim is None or spans(dim):
             continue
         # A shard that starts or ends inside a tile gets the divisor's entries for its own range.
-        start, length, period = _offset(x, placements, dim), local.shape[dim], tile[dim]
+        start, length, period = offset(x, placements, dim), local.shape[dim], tile[dim]
         if not (known(start % period == 0) and known(length % period == 0)):
             entries = (torch.arange(length, device=divisor.device) + start) % period
             divisor = divisor.index_select(dim - new_dims, entries)
     quotient = cann.div.default(local, divisor, out_dtype=out_dtype)
-    return _wrap(quotient, x.device_mesh, placements, x.shape)
+    return wrap(quotient, x.device_mesh, placements, x.shape)
 
 
 def _sum_tiles(x: DTensor, tile: Sequence[int], *, across_ranks: bool = False) -> DTensor:
-    placements, new_dims = _keep(x, lambda _: True), x.dim() - len(tile)
-    local, periods = _local(x, placements), tiles.aligned(tile, x.dim())
+    placements, new_dims = keep(x, lambda _: True), x.dim() - len(tile)
+    local, periods = local_part(x, placements), tiles.aligned(tile, x.dim())
     summed = []
-    for dim in {*map(_sharded_dim, placements)}:
+    for dim in {*map(sharded_dim, placements)}:
         if dim is None:
             continue
         if dim >= new_dims and known(periods[dim] == x.shape[dim]):
             periods[dim] = local.shape[dim]
             continue
         summed.append(dim)
-        before = _offset(x, placements, dim) % periods[dim]
+        before = offset(x, placements, dim) % periods[dim]
         after = -(before + local.shape[dim]) % periods[dim]
         if not (known(before == 0) and known(after == 0)):  # fill up to whole tiles
             local = torch.constant_pad_nd(local, [0, 0] * (x.dim() - 1 - dim) + [before, after])
-    placements = [Partial() if _sharded_dim(p) in summed else p for p in placements]
+    placements = [Partial() if sharded_dim(p) in summed else p for p in placements]
     sums = tiles.sum_tiles(local, periods[new_dims:])
-    total = _wrap(sums, x.device_mesh, _renumber(placements, lambda dim: dim - new_dims), tile)
-    return total.redistribute(placements=_keep(total, lambda _: True)) if across_ranks else total
+    total = wrap(sums, x.device_mesh, renumber(placements, lambda dim: dim - new_dims), tile)
+    return total.redistribute(placements=keep(total, lambda _: True)) if across_ranks else total
 
 
 def _local_groups(
     op: str, data: DTensor, scale: Tensor, group_list: Tensor, group_list_type: int, padded: bool
 ) -> tuple[Placements, tuple[Tensor, Tensor, Tensor]]:
     """The placements, and the operands of a padded call on this rank's part of each group."""
-    placements = _keep(data, lambda _: True)
-    ends = traceable.group_ends(op, _whole(group_list), data.shape[0], group_list_type, padded)
-    local = _local(data, placements)
-    ends = (ends - _offset(data, placements, 0)).clamp(0, local.shape[0])
-    return placements, (local, _whole(scale), ends)
+    placements = keep(data, lambda _: True)
+    ends = traceable.group_ends(op, whole(group_list), data.shape[0], group_list_type, padded)
+    local = local_part(data, placements)
+    ends = (ends - offset(data, placements, 0)).clamp(0, local.shape[0])
+    return placements, (local, whole(scale), ends)
 
 
 def _grouped_quant_max(
@@ -253,11 +201,10 @@ def _grouped_quant_max(
     rule.check(x, scale, group_list, round_mode, dst_type, group_list_type)
     placements, operands = _local_groups(rule.OP, x, scale, group_list, group_list_type, padded)
     y, amax = cann.grouped_quant_max.default(*operands, round_mode, dst_type, padded=True)
-    # As integers, magnitudes keep their order and NaN is the largest; gloo's float MAX drops it.
-    bits = amax.float().view(torch.int32) & 0x7FFFFFFF
+    bits = absolute_bits(amax)
     partial = [Partial("max") if placement.is_shard() else placement for placement in placements]
-    amax = _wrap(bits, mesh, partial, scale.shape).full_tensor().view(torch.float32).to(x.dtype)
-    return _wrap(y, mesh, placements, x.shape), DTensor.from_local(amax, mesh)
+    amax = wrap(bits, mesh, partial, scale.shape).full_tensor().view(torch.float32).to(x.dtype)
+    return wrap(y, mesh, placements, x.shape), DTensor.from_local(amax, mesh)
 
 
 def _grouped_dequant(
@@ -273,7 +220,7 @@ def _grouped_dequant(
     rule.check(y, scale, group_list, out_dtype, group_list_type)
     placements, operands = _local_groups(rule.OP, y, scale, group_list, group_list_type, padded)
     values = cann.grouped_dequant.default(*operands, out_dtype=out_dtype, padded=True)
-    return _wrap(values, y.device_mesh, placements, y.shape)
+    return wrap(values, y.device_mesh, placements, y.shape)
 
 
 def _check_operands(op: str, names: Sequence[str], operands: Sequence[Any]) -> None:

@@ -48,6 +48,15 @@ def decoding_table(form: formats.Format, device: torch.device) -> Tensor:
     return torch.where(codes < 0x80, value, value * -1.0)
 
 
+def absolute_bits(values: Tensor) -> Tensor:
+    """All 31 bits of each ``abs(float32(value))``, as int32.
+
+    As integers they keep their order, and NaN is the largest, on every back end. A float maximum
+    may drop a NaN (gloo's does) or flush a subnormal.
+    """
+    return values.float().view(torch.int32) & 0x7FFFFFFF
+
+
 def _power(exponent: int) -> int:
     """The magnitude of 2^exponent."""
     return (127 + exponent) * 128

@@ -13,8 +13,7 @@ def quantize_block(
     group = groups.group_of_rows(ends, first_row, x.shape[0])
     x = x.float()
     codes = codecs.encode(x * groups.scale_of_rows(scale, group), form, round_mode)
-    # As integers, magnitudes keep their order and NaN is the largest on every back end.
-    row_max = (x.view(torch.int32) & 0x7FFFFFFF).amax(1, keepdim=True)
+    row_max = codecs.absolute_bits(x).amax(1, keepdim=True)
     member = group[:, None] == torch.arange(scale.shape[0], dtype=torch.int32, device=x.device)
     return codes, (row_max * member.int()).amax(0)
 

@@ -1,13 +1,10 @@
-"""``amax`` as it is recorded: the int32 bits of a float32 magnitude.
-
-As integers, magnitudes keep their order on every back end. A float maximum may drop a NaN (gloo's
-does) or flush a subnormal.
-"""
+"""``amax`` as it is recorded: the int32 bits of a float32 magnitude."""
 
 import torch
 from torch import Tensor
 
 from .._torch_private import constant_for_dynamo
+from ..composite.codecs import absolute_bits
 from ..composite.groups import unchecked_ends
 from ..meta.grouped_quant_max import OP
 from ..npu import current_chip
@@ -23,7 +20,7 @@ _NONFINITE_FROM = {torch.float32: NONFINITE, torch.bfloat16: 0x7F7F0000, torch.f
 
 def to_bits(amax: Tensor, x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
     """The record of an ``amax`` that ``grouped_quant_max`` found in ``x``."""
-    bits = _magnitude_bits(amax)
+    bits = absolute_bits(amax)
     nonfinite = bits >= _NONFINITE_FROM[x.dtype]
     if x.device.type == "npu" and x.dtype != torch.float32 and x.numel() > 0 and _hides_nan():
         # The 950 reports a 16-bit NaN as 0. One row of the group gives that away without another
@@ -37,10 +34,6 @@ def _hides_nan() -> bool:
     return current_chip().architecture in tables.SATURATES_16_BIT_AMAX
 
 
-def _magnitude_bits(values: Tensor) -> Tensor:
-    return values.float().view(torch.int32) & 0x7FFFFFFF
-
-
 def _first_row_is_nonzero(x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
     """For each group; false for an empty one."""
     if group_list.is_cpu and not torch.compiler.is_compiling():  # a graph cannot read the list
@@ -49,4 +42,4 @@ def _first_row_is_nonzero(x: Tensor, group_list: Tensor, group_list_type: int) -
         ends = unchecked_ends(x, group_list, group_list_type)
     starts = torch.cat([ends.new_zeros(1), ends[:-1]])
     first_rows = x.index_select(0, starts.clamp(0, x.shape[0] - 1)).flatten(1)
-    return (starts < ends) & (_magnitude_bits(first_rows).amax(1) > 0)
+    return (starts < ends) & (absolute_bits(first_rows).amax(1) > 0)

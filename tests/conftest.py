@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import os
 import tempfile
 
@@ -21,6 +23,27 @@ def _seed():
 def _no_remembered_launches():
     """Tests change the chip, the installed CANN and the launch mode, which a process never does."""
     replay.plans.clear()
+
+
+@pytest.fixture
+def threads():
+    """A context manager that sets the number of threads."""
+
+    @contextlib.contextmanager
+    def use(count):
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    return use
+
+
+def pytest_collection_finish():
+    # Each later collection would walk all of PyTorch's objects, and pytest ends with several.
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -17,7 +17,6 @@ ALL_DTYPES = (
     *(torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz),
     torch.float8_e8m0fnu,
 )
-SIGNED_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 # Below, at and above every multiple of a vector that a kernel unrolls by.
 VECTOR_EDGES = sorted({n + step for n in (2, 4, 8, 16, 32, 64, 128, 512) for step in (-1, 0, 1)})

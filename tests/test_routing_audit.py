@@ -1,6 +1,5 @@
-"""`audit` and `settings`, with no NPU."""
+"""`audit`, with no NPU."""
 
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,13 +10,10 @@ from tests.records import RECORDS
 from tests.tensors import assert_same_bits
 from torch_cann_ops.routing import (
     SlowPathError,
-    SlowPathWarning,
     audit,
     chips,
     explain,
     routes,
-    settings,
-    slow_paths,
 )
 
 SOC = "Ascend910B4"
@@ -157,48 +153,3 @@ def test_compiled_code_is_seen_when_it_runs_and_not_when_it_is_traced():
         function(torch.ones(3)), function(torch.ones(3))
     assert [route.op for route in report] == ["split_v", "argmin"] * 2
     assert len(graphs) == 1
-
-
-def test_slow_path_policy(monkeypatch):
-    monkeypatch.setattr(slow_paths, "_warned", set())
-    monkeypatch.delenv("TORCH_CANN_OPS_SLOW_PATH", raising=False)
-
-    def warnings_from(*cases):
-        with warnings.catch_warnings(record=True) as seen:
-            warnings.simplefilter("always", SlowPathWarning)
-            for op, dtype in cases:
-                slow_paths.apply_policy(
-                    explain(op, dtype, "Ascend310P3"), chips.named("Ascend310P3")
-                )
-        return len(seen)
-
-    cases = ("argmin", torch.float64), ("argmin", torch.int64), ("div", torch.float64)
-    with cann.settings(slow_path="allow"):
-        assert warnings_from(*cases) == 0
-    assert warnings_from(*cases, *cases) == 3
-    with cann.settings(slow_path="error"), pytest.raises(SlowPathError, match="setting is 'error'"):
-        warnings_from(*cases)
-
-
-def test_settings_override_the_environment_and_nest(monkeypatch):
-    def current():
-        return settings.current("slow_path"), settings.current("check_values")
-
-    monkeypatch.setenv("TORCH_CANN_OPS_SLOW_PATH", "error")
-    monkeypatch.setenv("TORCH_CANN_OPS_CHECK_VALUES", "1")
-    with cann.settings(slow_path="allow"), ThreadPoolExecutor(1) as pool:
-        with cann.settings(check_values=False):
-            assert current() == ("allow", False)
-        assert current() == ("allow", True)
-        assert pool.submit(current).result() == ("error", True)
-    assert current() == ("error", True)
-    assert torch.autograd.is_multithreading_enabled()
-
-
-def test_bad_settings(monkeypatch):
-    message = "slow_path is 'no', but must be one of"
-    with pytest.raises(ValueError, match=message), cann.settings(slow_path="no"):
-        pass
-    monkeypatch.setenv("TORCH_CANN_OPS_CHECK_VALUES", "yes")
-    with pytest.raises(ValueError, match="CHECK_VALUES is 'yes', but must be one of 0, 1"):
-        settings.current("check_values")

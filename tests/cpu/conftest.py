@@ -55,19 +55,3 @@ def check_every_form(request, monkeypatch, threads):
 def poisoned_memory():
     with poisoned_results():
         yield
-
-
-@pytest.fixture
-def threads():
-    """A context manager that sets the number of threads."""
-
-    @contextlib.contextmanager
-    def use(count):
-        before = torch.get_num_threads()
-        torch.set_num_threads(count)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
-
-    return use

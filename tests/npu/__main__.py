@@ -33,7 +33,7 @@ def run(soc, queue_mode, selection):
         done = subprocess.run(
             command,
             cwd=ROOT,
-            # Two runs share the cores.
+            # The runs share the cores.
             env=standin.environment(soc, queue_mode) | {"OMP_NUM_THREADS": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -62,7 +62,8 @@ def main():
             {"skipped" if standin.unsupported_reason() else "failed": len(RUNS)}
         )
     else:
-        with ThreadPoolExecutor(2) as pool:
+        # With two at a time, the third long run would leave a core idle.
+        with ThreadPoolExecutor(3) as pool:
             counts = sum(pool.map(lambda each: run(*each), RUNS), collections.Counter())
     forbidden_skips = counts["skipped"] and os.environ.get("CI") == "true"
     if forbidden_skips:

@@ -137,19 +137,16 @@ def test_tiles_are_summed_in_float32(dtype):
 
 
 @pytest.mark.parametrize("tile", [(), (1, 67), (5003, 1)], ids=str)
-def test_gradients_do_not_depend_on_the_thread_count(tile):
+def test_gradients_do_not_depend_on_the_thread_count(tile, threads):
     x, divisor = torch.randn(5003, 67), torch.rand(tile) + 1
 
     def both(divisor):
         return ops.div(x, divisor), x * ops.broadcast_to(divisor, x.shape)
 
-    before, results = torch.get_num_threads(), []
-    try:
-        for threads in (1, 3):
-            torch.set_num_threads(threads)
+    results = []
+    for count in (1, 3):
+        with threads(count):
             results.append(gradients(both, [divisor]))
-    finally:
-        torch.set_num_threads(before)
     assert_same_bits(*results)
 
 

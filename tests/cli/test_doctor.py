@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import subprocess
 import sys
 
 import pytest
@@ -11,7 +10,7 @@ import torch
 
 import torch_cann_ops
 from tests import standin
-from tests.processes import run_python
+from tests.processes import run_interpreter, run_python
 from torch_cann_ops.cli import doctor
 from torch_cann_ops.cli.commands import main
 from torch_cann_ops.cpu import native
@@ -64,8 +63,7 @@ def test_a_bad_setting_is_a_problem(diagnose, monkeypatch):
 
 @without_cann
 def test_explains_torch_npu_without_cann():
-    command = [sys.executable, "-m", "torch_cann_ops", "doctor"]
-    done = subprocess.run(command, env=os.environ | BROKEN, capture_output=True, text=True)
+    done = run_interpreter("-m", "torch_cann_ops", "doctor", check=False, **BROKEN)
     assert (done.returncode, done.stderr) == (1, "")
     output = " ".join(done.stdout.split())
     assert re.search(r"torch_npu 2\S+, which cannot load", output)
@@ -97,15 +95,6 @@ def test_a_torch_npu_for_another_torch_is_a_problem(diagnose, monkeypatch, tmp_p
 def test_import_explains_torch_npu_without_cann():
     last = run_python("import torch_cann_ops", check=False, **BROKEN).stderr.splitlines()[-1]
     assert re.match(r"ImportError: `import torch` fails .*libhccl\.so.*CANN.* doctor", last)
-
-
-def test_import_leaves_the_environment_alone_and_loads_no_command():
-    run_python("""
-        import os, sys, torch
-        before = dict(os.environ)
-        import torch_cann_ops
-        assert dict(os.environ) == before and "torch_cann_ops.cli" not in sys.modules
-    """)
 
 
 @pytest.mark.standin

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from torch_cann_ops.cpu import native
 
-from .measure import Result, measure
+from .measure import OURS, Result, measure
 from .peers import Case
 
 OUTPUT = Path("build/benchmarks")
@@ -48,6 +48,8 @@ def write_table(results: list[Result], name: str) -> None:
         peer = f"{result.best_peer}, {_duration(result.peers[result.best_peer])}"
         if result.disagreeing:
             peer += f" (other bits: {', '.join(result.disagreeing)})"
+        if OURS in result.faulting and result.best_peer not in result.faulting:
+            peer += " (in reused memory)"
         eager = result.peers.get("PyTorch", float("nan")) / result.ours
         lines.append(
             f"| {result.name} | {_duration(result.ours)} | {peer} | {result.speed_up:.2f} "

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_cann_ops import hifloat8
+from torch_cann_ops.routing.routes import name_of
 
 from . import peers, report
 from .inputs import divisors, groups, values
@@ -20,17 +21,13 @@ Make = Callable[[], Tensor]
 Cases = Iterator[tuple[str, Callable[[], peers.Case]]]
 
 
-def _name(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
 def matrices(*dtypes: torch.dtype) -> Iterator[tuple[str, Make]]:
     """Every width, with the dtypes in turn; then every dtype when wide; then other layouts."""
     for position, width in enumerate(WIDTHS):
         dtype = dtypes[position % len(dtypes)]
-        yield f"{_name(dtype)}, width {width}", partial(values, (ELEMENTS // width, width), dtype)
+        yield f"{name_of(dtype)}, width {width}", partial(values, (ELEMENTS // width, width), dtype)
     for dtype in dtypes:
-        yield f"{_name(dtype)}, 2048 x 2048", partial(values, (2048, 2048), dtype)
+        yield f"{name_of(dtype)}, 2048 x 2048", partial(values, (2048, 2048), dtype)
     views = {
         "transposed": ((2048, 2048), lambda x: x.T),
         "transposed, odd": ((1365, 3071), lambda x: x.T),
@@ -43,12 +40,12 @@ def matrices(*dtypes: torch.dtype) -> Iterator[tuple[str, Make]]:
     }
     for position, (layout, (shape, view)) in enumerate(views.items()):
         dtype = dtypes[position % len(dtypes)]
-        yield f"{_name(dtype)}, {layout}", lambda s=shape, d=dtype, v=view: v(values(s, d))
+        yield f"{name_of(dtype)}, {layout}", lambda s=shape, d=dtype, v=view: v(values(s, d))
 
 
 def cubes(dtype: torch.dtype) -> Iterator[tuple[str, Make]]:
     for order in ((0, 1, 2), (1, 0, 2), (0, 2, 1), (2, 1, 0)):
-        name = f"{_name(dtype)}, 160 x 192 x 136 permuted {order}"
+        name = f"{name_of(dtype)}, 160 x 192 x 136 permuted {order}"
         yield name, lambda o=order: values((160, 192, 136), dtype).permute(o)
 
 
@@ -73,7 +70,7 @@ def broadcast_cases() -> Cases:
             ((rows, 1), (rows, width)),
             ((rows // 3, 1, width), (rows // 3, 3, width)),
         ):
-            name = f"{_name(dtype)}, {list(shape)} to {list(target)}"
+            name = f"{name_of(dtype)}, {list(shape)} to {list(target)}"
             yield name, partial(case, shape, target, dtype)
     for name, make in (*matrices(F32, BF16, U8, F64), *cubes(F32)):
         if "width" not in name or "transposed" in name:
@@ -126,7 +123,7 @@ def quant_cases() -> Cases:
 
     for position, (name, make) in enumerate(matrices(BF16, F32, F16)):
         dst_type, mode = modes[position % 4]
-        target = f"HiFloat8 {mode}" if mode else _name(dst_type)
+        target = f"HiFloat8 {mode}" if mode else name_of(dst_type)
         yield f"{name}, to {target}", partial(case, make, dst_type, mode)
     for name, skew in _skews(1024).items():
         yield name, lambda s=skew: peers.grouped_quant_max(values((1024, 4096), BF16), *s, E4M3)
@@ -139,7 +136,7 @@ def dequant_cases() -> Cases:
 
     for position, (name, make) in enumerate(matrices(E4M3, E5M2)):
         dtype = (BF16, F32, F16)[position % 3]
-        yield f"{name}, to {_name(dtype)}", partial(case, make, dtype)
+        yield f"{name}, to {name_of(dtype)}", partial(case, make, dtype)
     for name, skew in _skews(1024).items():
         yield name, lambda s=skew: peers.grouped_dequant(values((1024, 4096), E4M3), *s, BF16)
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests.aarch64 import emulated
+from tests.cpu.streaming import everything_streamed
 from torch_cann_ops import library
 from torch_cann_ops.cli.checks import poisoned_results
 from torch_cann_ops.cpu import native
@@ -44,6 +45,9 @@ def check_every_form(request, monkeypatch, threads):
             with threads(thread_count or torch.get_num_threads()):
                 result = call(record.op)
             record.check(call, result, expected, isa)
+            if isa != "neon" and record.name in ("broadcast_to", "split_v", "div"):
+                with threads(thread_count or 1), everything_streamed(kernels):
+                    record.check(call, call(record.op), expected, f"{isa}, streamed")
         record.check(call, call(library.OPS[record.name].composite), expected, "composite")
 
     with contextlib.ExitStack() as stack:

@@ -8,14 +8,13 @@ import torch
 
 import torch_cann_ops
 from tests import standin
-from tests.npu.common import check, soc
+from tests.npu.common import check, in_private_format, soc
 from tests.records import BY_NAME, RECORDS, Call
 from tests.tensors import random_bits
 from torch_cann_ops.npu import aclnn, replay
 
 pytestmark = [pytest.mark.npu, pytest.mark.usefixtures("slow_paths_allowed")]
 cann = torch.ops.cann
-FRACTAL_NZ = 29
 
 
 @pytest.fixture(autouse=True)
@@ -144,15 +143,8 @@ def test_freed_storage_is_refused_after_a_good_call():
 
 @pytest.mark.played_as("Ascend910B", "Ascend950")
 def test_a_private_format_is_told_from_a_plain_one():
-    import torch_npu
-
     x = torch.randn(32, 64, dtype=torch.float16)
-    plain = x.npu()
-    torch.npu.config.allow_internal_format = True
-    try:
-        private = torch_npu.npu_format_cast(plain, FRACTAL_NZ)
-    finally:
-        torch.npu.config.allow_internal_format = False
+    plain, private = x.npu(), in_private_format(x)
     assert private.untyped_storage().nbytes() == plain.untyped_storage().nbytes()
     for tensor in (plain, private):
         check(BY_NAME["argmin"], Call(x, 1), cann.argmin(tensor, 1))

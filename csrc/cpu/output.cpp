@@ -59,9 +59,9 @@ bool prepare_output(char* data, int64_t bytes, int64_t traffic, int threads) {
 bool prepare_output(char*, int64_t, int64_t, int) { return false; }
 #endif
 
-void stream(char* to, const char* from, int64_t bytes) {
+void stream(char* to, const char* from, int64_t bytes, uintptr_t upcoming) {
   const auto fill = [&](char* line, int64_t at) CANN_INLINE_LAMBDA {
-    prefetch(from + at, kStreamLookahead);
+    __builtin_prefetch(reinterpret_cast<const void*>(upcoming + at));
     for (int i = 0; i < kCacheLine; i += 16) store(line + i, load<Vec<uint8_t, 16>>(from + at + i));
   };
   stream_lines(to, bytes, fill, [&](int64_t begin, int64_t end) {

@@ -52,7 +52,8 @@ CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_
   plainly(done, bytes);
 }
 
-// A copy that streams all the lines that it covers.
-void stream(char* to, const char* from, int64_t bytes);
+// A copy that streams all the lines that it covers. Meanwhile it prefetches as many from
+// `upcoming`.
+void stream(char* to, const char* from, int64_t bytes, uintptr_t upcoming);
 
 }  // namespace cann_cpu

@@ -53,6 +53,8 @@ def edges():
             yield Call(random_bits((3,), dtype), [n, 3])
         for x in layouts((67, 1, 130, 37), dtype, random_bits):
             yield Call(x, [67, 2, 130, 37])
+    # Large enough to be repeated a stretch at a time.
+    yield from (Call(x, [3, -1, -1]) for x in layouts((401, 503), torch.float32, random_bits))
 
 
 def bad_calls():

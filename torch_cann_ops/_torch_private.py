@@ -108,11 +108,6 @@ def functionalize_active() -> bool:
     return any(level.key() == functorch.TransformType.Functionalize for level in levels)
 
 
-def is_exporting() -> bool:
-    """``torch.compiler.is_exporting``, which on PyTorch 2.7 is true under ``torch.compile`` too."""
-    return torch.compiler._is_exporting_flag
-
-
 def current_backward_pass() -> int | None:
     """The number of the backward pass that is running the caller, as in a recomputation."""
     number = torch._C._current_graph_task_id()

@@ -15,6 +15,7 @@ from torch_cann_ops.cli.comparing import as_list
 from torch_cann_ops.cpu import native
 from torch_cann_ops.npu import aclnn, current_chip
 from torch_cann_ops.routing import explaining, tables
+from torch_cann_ops.transforms import autograd
 
 CPU = torch.device("cpu")
 
@@ -44,6 +45,13 @@ def test_passes_on_the_cpu_without_numpy_or_tqdm(tmp_path):
     each = ", ".join(rf"{name}.* \d+/\d+" for name in (*native.instruction_sets(), "composite"))
     for op in library.OPS:
         assert re.search(f"  {op} +{each}", done.stdout)
+
+
+def test_a_change_in_pytorchs_internals_fails(select, monkeypatch):
+    (check,) = select("cpu", "jvp")
+    assert check.run().status == "passed"
+    monkeypatch.setattr(autograd, "has_tangent", lambda _: False)
+    assert check.run().status == "failed"
 
 
 def test_cases_cover_every_dtype_of_every_op(every_case):

@@ -13,7 +13,7 @@ from ..cpu import native, results
 from ..npu import current_chip
 from ..routing import audit, tables
 from ..routing.settings import settings
-from . import cases, probes
+from . import cases, features, probes
 from .cases import Case
 from .comparing import as_list, difference, move
 from .doctor import name_of_isa
@@ -48,7 +48,16 @@ def for_device(device: torch.device) -> list[Check]:
         for isa in native.instruction_sets()
         for case in every_case
     ]
-    return on_each_isa + [_check(case, "composite", _on_cpu, None) for case in every_case]
+    composite = [_check(case, "composite", _on_cpu, None) for case in every_case]
+    return [*on_each_isa, *composite, *map(_feature, features.FEATURES)]
+
+
+def _feature(name: str) -> Check:
+    def run() -> Outcome:
+        found = features.mismatch(name)
+        return Outcome("failed", found) if found else Outcome("passed")
+
+    return Check(Label(name, "this PyTorch", name, None), run)
 
 
 def _check(case: Case, implementation: str, run: Callable[..., Outcome], *args: Any) -> Check:

@@ -31,7 +31,7 @@ def measure() -> None:
         return time.perf_counter() - start
 
     def as_if_new(x: torch.Tensor, dim: int) -> Any:
-        replay.plans.clear()
+        replay.forget()
         return torch.ops.cann.argmin(x, dim)
 
     for name, ours in [("a layout seen before", torch.ops.cann.argmin), ("a new one", as_if_new)]:

@@ -22,7 +22,7 @@ def _seed():
 @pytest.fixture(autouse=True)
 def _no_remembered_launches():
     """Tests change the chip, the installed CANN and the launch mode, which a process never does."""
-    replay.plans.clear()
+    replay.forget()
 
 
 @pytest.fixture

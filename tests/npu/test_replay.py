@@ -9,6 +9,7 @@ import torch
 import torch_cann_ops
 from tests import standin
 from tests.npu.common import check, in_private_format, soc
+from tests.processes import run_python
 from tests.records import BY_NAME, RECORDS, Call
 from tests.tensors import random_bits
 from torch_cann_ops.npu import aclnn, replay
@@ -17,11 +18,27 @@ pytestmark = [pytest.mark.npu, pytest.mark.usefixtures("slow_paths_allowed")]
 cann = torch.ops.cann
 
 
+class Everything:
+    def __contains__(self, _):
+        return True
+
+
 @pytest.fixture(autouse=True)
-def _connected():
-    """Nothing is remembered of the call that first finds CANN."""
-    cann.argmin(torch.ones(1).npu())
-    replay.plans.clear()
+def _remembered_at_first_sight(monkeypatch):
+    cann.argmin(torch.ones(1).npu())  # the call that first finds CANN leaves no trace
+    monkeypatch.setattr(replay, "_seen", Everything())
+
+
+def test_layouts_that_come_once_leave_no_plan(monkeypatch):
+    monkeypatch.setattr(replay, "_seen", set())
+    monkeypatch.setattr(replay, "_MAX_PLANS", 3)
+    x = torch.ones(12).npu()
+    for first in range(1, 12):
+        cann.split_v(x, [first, -1])
+    assert not replay.plans
+    assert len(replay._seen) <= 3
+    cann.split_v(x, [11, -1])
+    assert len(replay.plans) == 1
 
 
 def with_new_values(call):
@@ -148,3 +165,40 @@ def test_a_private_format_is_told_from_a_plain_one():
     assert private.untyped_storage().nbytes() == plain.untyped_storage().nbytes()
     for tensor in (plain, private):
         check(BY_NAME["argmin"], Call(x, 1), cann.argmin(tensor, 1))
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend950")
+def test_a_captured_repeat_owns_its_workspace_when_blocking_turns_the_queue_off():
+    script = """
+        import torch, torch_cann_ops as cann
+
+        x, graph = torch.tensor([3.0, 1.0, 2.0]).npu(), torch.npu.NPUGraph()
+        for _ in range(3):
+            cann.argmin(x, 0)
+        with torch.npu.graph(graph):
+            index = cann.argmin(x, 0)
+        torch.npu.empty_cache()
+        graph.replay()
+        assert index.item() == 1
+    """
+    run_python(script, base=standin.environment(soc(), queue_mode=2), ASCEND_LAUNCH_BLOCKING="1")
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend310P")
+def test_a_repeat_that_fails_to_plan_on_the_queues_thread():
+    script = """
+        import pytest, torch, torch_cann_ops as cann
+        from tests import standin
+
+        x = torch.ones(3).npu()
+        for _ in range(3):
+            cann.argmin(x, 0)
+        with pytest.raises(RuntimeError, match="(?s)cann::argmin/aclnnArgMin.*injected"):
+            with standin.inject_failure("aclnnArgMin", phase=1, status=561002):
+                cann.argmin(x, 0).item()
+        assert standin.open_handles() == standin.Handles()
+    """
+    errors = run_python(script, base=standin.environment(soc(), queue_mode=2)).stderr
+    assert "argmin: aclnnArgMinGetWorkspaceSize failed with status 561002" in errors

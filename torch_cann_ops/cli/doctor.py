@@ -148,8 +148,9 @@ def _examine_chip(found: Diagnosis) -> None:
             "chip can do. Please report what `selftest --device npu` prints."
         )
     if aclnn.uses_task_queue():
-        level = os.environ.get("TASK_QUEUE_ENABLE", "its default")
-        launches = f"launches go through torch_npu's (TASK_QUEUE_ENABLE: {level})"
+        level = symbols.queue_level()
+        launches = "launches go through torch_npu's"
+        launches += "" if level is None else f" (TASK_QUEUE_ENABLE: {level})"
     else:
         launches = "not joined: each launch waits for it to empty"
         found.notes.append(

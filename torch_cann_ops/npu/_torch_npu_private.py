@@ -36,6 +36,8 @@ TENSOR_SYMBOLS = (
     "_ZN6at_npu6native13OpPreparation27apply_tensor_without_formatERKN2at6TensorEN3c108ArrayRefIlEE",
     "_ZN6at_npu6native18allocate_workspaceEmPv",
 )
+#: ``uint32_t ()``: the level of ``TASK_QUEUE_ENABLE`` that is in force.
+QUEUE_LEVEL_SYMBOL = "_Z23OpApiGetTaskQueueEnablev"
 
 
 def library_path() -> str:

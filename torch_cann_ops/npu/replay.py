@@ -1,11 +1,10 @@
 """Repeating a launch without deriving it again, which is most of what a call costs the host.
 
 A kernel's checks, route and descriptors depend only on its arguments' layouts. So when all that it
-did was one launch on its own inputs and results, the next call with those layouts can allocate the
+did was one launch on its own inputs and results, a later call with those layouts can allocate the
 results and repeat that launch with new addresses. csrc/npu/replay.cpp does so, without Python.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from .._torch_private import hide_from_dynamo
 from ..routing import auditing, routes
-from . import _bridge, aclnn
+from . import _bridge, aclnn, symbols
 from .device import current_chip
 
 if TYPE_CHECKING:
@@ -23,6 +22,13 @@ _MAX_PLANS = 1024
 
 #: By op and layouts. None stands for a call that must be derived every time.
 plans: dict[bytes, "_Plan | None"] = {}
+#: Layouts that came once. Many never return, as with sizes that follow the data.
+_seen: set[bytes] = set()
+
+
+def forget() -> None:
+    plans.clear()
+    _seen.clear()
 
 
 def replaying(op: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,6 +37,11 @@ def replaying(op: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     @hide_from_dynamo
     def learn(key: bytes, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
         kwargs = kwargs or {}
+        if key not in _seen:
+            if len(_seen) >= _MAX_PLANS:
+                _seen.clear()
+            _seen.add(key)
+            return kernel(*args, **kwargs)
         with aclnn.recording() as launches:
             result = kernel(*args, **kwargs)
         if len(plans) >= _MAX_PLANS:
@@ -51,14 +62,16 @@ def _plan(launch: aclnn.Launch, args: Sequence[Any], result: Any) -> "_Plan | No
     used = [*_descriptors(arguments)]
     if len(positions) < len(tensors) or any(id(tensor) not in positions for tensor, *_ in used):
         return None  # one tensor in two roles, or a temporary
+    likes = {dtype: results[0].new_empty(0, dtype=dtype) for dtype in {r.dtype for r in results}}
     return _bridge.plan(
         launcher,
         arguments,
         [positions[id(tensor)] for tensor, *_ in used],
         [tensor.data_ptr() - address for tensor, address, *_ in used],
-        [(tensor.new_empty(0), tensor.shape) for tensor in results],
+        [(likes[tensor.dtype], tensor.shape) for tensor in results],
         results is result,
-        os.environ.get("TASK_QUEUE_ENABLE") == "2",
+        # At the other levels a graph may be captured, and must not keep the queue's workspace.
+        symbols.queue_level() == 2,
     )
 
 

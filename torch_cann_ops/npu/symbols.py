@@ -1,5 +1,6 @@
 """Finding functions in CANN's libraries, in torch_npu's order, so that both call the same code."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -60,6 +61,13 @@ def find_task_queue() -> list[int] | None:
 def find_tensor_functions() -> list[int] | None:
     """The addresses through which the bridge reads tensors, if torch_npu has them all."""
     return _find_all(_torch_npu_private.TENSOR_SYMBOLS)
+
+
+@functools.cache
+def queue_level() -> int | None:
+    """``TASK_QUEUE_ENABLE`` as torch_npu took it, which need not be what the variable says."""
+    found = _find_all([_torch_npu_private.QUEUE_LEVEL_SYMBOL])
+    return ctypes.CFUNCTYPE(ctypes.c_uint32)(found[0])() if found else None
 
 
 def locations() -> dict[str, str | None]:

@@ -166,7 +166,7 @@ def _examine_chip(found: Diagnosis) -> None:
     if symbols.find_tensor_functions() is None:
         found.notes.append(
             "Every call derives its launch anew, which costs time on the host. Repeating one needs "
-            "functions that torch_npu exports from its release 26.0.0 on."
+            "functions that this torch_npu lacks: install the latest .post release for your torch."
         )
 
 

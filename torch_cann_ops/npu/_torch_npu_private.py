@@ -22,7 +22,7 @@ TASK_QUEUE_SYMBOLS = (
 #: The members of ``TensorFunctions`` in csrc/npu/tensors.h, from torch_npu and what it links: the
 #: stable C functions and ``THPVariable_Wrap`` of PyTorch, then ``current_device``,
 #: ``get_npu_format``, ``apply_tensor_without_format`` and ``allocate_workspace``. The third is
-#: exported from release 26.0.0 on, for torch 2.7.1 and later; the others were already.
+#: exported from 2.7.1.post4, 2.9.0.post2 and 2.10.0 on, as is ``QUEUE_LEVEL_SYMBOL``.
 TENSOR_SYMBOLS = (
     *(f"aoti_torch_get_{name}" for name in ("device_type", "device_index", "dtype", "dim")),
     *(f"aoti_torch_get_{name}" for name in ("storage_offset", "storage_size", "sizes", "strides")),

@@ -135,6 +135,7 @@ def test_views_of_one_storage_are_told_apart():
     on_npu = x.npu()
     for view in (lambda t: t[:3, :3], lambda t: t[1:4, :3], lambda t: t[:3, :3].T) * 2:
         check(BY_NAME["argmin"], Call(view(x), 1), cann.argmin(view(on_npu), 1))
+    assert len(replay.plans) == 3  # a wrong offset would show only in the storage that CANN is told
 
 
 def test_one_tensor_as_both_operands_is_not_remembered():

@@ -58,6 +58,7 @@ def find_task_queue() -> list[int] | None:
     return _find_all(_torch_npu_private.TASK_QUEUE_SYMBOLS) if _bridge.CAN_USE_TASK_QUEUE else None
 
 
+@functools.cache
 def find_tensor_functions() -> list[int] | None:
     """The addresses through which the bridge reads tensors, if torch_npu has them all."""
     return _find_all(_torch_npu_private.TENSOR_SYMBOLS)

@@ -39,6 +39,9 @@ PLAIN_CPU_KEYS = bits_of_keys(
 set_forward_mode = forward_ad._set_fwd_grad_enabled
 is_forward_mode_enabled = torch._C._is_fwd_grad_enabled
 
+#: The attribute of a tensor that holds the address of its ``TensorImpl``.
+IMPL_ATTRIBUTE = "_cdata"
+
 #: Inductor's allocator: ``(sizes, strides, dtype)``, as tuples. It skips the dispatcher.
 empty_strided_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 

@@ -66,10 +66,11 @@ PyObject* launch(PyObject* arguments) {
 }
 
 PyObject* connect(PyObject* arguments) {
-  PyObject *addresses, *tensor_type, *dtype_type;
-  checked(PyArg_ParseTuple(arguments, "OO!O!", &addresses, &PyType_Type, &tensor_type, &PyType_Type,
-                           &dtype_type));
-  connect_tensors(to_functions<TensorFunctions>(addresses), tensor_type, dtype_type);
+  PyObject *addresses, *tensor_type, *dtype_type, *impl_attribute;
+  checked(PyArg_ParseTuple(arguments, "OO!O!U", &addresses, &PyType_Type, &tensor_type,
+                           &PyType_Type, &dtype_type, &impl_attribute));
+  connect_tensors(to_functions<TensorFunctions>(addresses), tensor_type, dtype_type,
+                  impl_attribute);
   Py_RETURN_NONE;
 }
 

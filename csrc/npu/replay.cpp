@@ -137,12 +137,11 @@ PyObject* Replayer::call(PyObject* args, PyObject* kwargs) const {
   return results != nullptr ? results : derive();
 }
 
-void connect_tensors(const TensorFunctions& functions, PyObject* tensor_type,
-                     PyObject* dtype_type) {
+void connect_tensors(const TensorFunctions& functions, PyObject* tensor_type, PyObject* dtype_type,
+                     PyObject* impl_attribute) {
   if (torch != nullptr) return;
   const auto type = [](PyObject* o) { return reinterpret_cast<PyTypeObject*>(Py_NewRef(o)); };
-  torch = new Torch{functions, type(tensor_type), type(dtype_type),
-                    checked(PyUnicode_InternFromString("_cdata"))};
+  torch = new Torch{functions, type(tensor_type), type(dtype_type), Py_NewRef(impl_attribute)};
 }
 
 }  // namespace cann_npu

@@ -34,6 +34,7 @@ struct Replayer {
 };
 
 // Until this is called, a Replayer only calls its kernel.
-void connect_tensors(const TensorFunctions& functions, PyObject* tensor_type, PyObject* dtype_type);
+void connect_tensors(const TensorFunctions& functions, PyObject* tensor_type, PyObject* dtype_type,
+                     PyObject* impl_attribute);
 
 }  // namespace cann_npu

@@ -39,7 +39,9 @@ def launcher(
 def launch(launcher: _Launcher, arguments: Sequence[_Argument], /) -> None:
     """Run both phases on the current device."""
 
-def connect_tensors(addresses: Sequence[int], tensor: type[Tensor], dtype: type[dtype], /) -> None:
+def connect_tensors(
+    addresses: Sequence[int], tensor: type[Tensor], dtype: type[dtype], impl_attribute: str, /
+) -> None:
     """Give the addresses of the functions in csrc/npu/tensors.h, which replayers need."""
 
 def plan(

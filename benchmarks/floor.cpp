@@ -1,8 +1,10 @@
 // Moves bytes and does nothing else: the time that no kernel with this traffic can beat by much.
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
 #include "output.h"
+#include "strands.h"
 
 namespace {
 
@@ -10,36 +12,42 @@ typedef uint64_t Words __attribute__((vector_size(32)));
 constexpr int64_t kLine = 2 * sizeof(Words);
 volatile uint64_t sink;
 
-// Reads and writes in turn, a few lines at a time, as a streaming kernel does.
+// Reads and writes in turn, a few lines at a time and in strands, as the kernels do.
 #if defined(__x86_64__) && defined(__linux__)
 __attribute__((target_clones("avx2", "default")))
 #endif
 void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
             [[maybe_unused]] bool past_cache) {
   Words even = {}, odd = {};
-  const int64_t turns = (in_lines > out_lines ? in_lines : out_lines) / 16 + 1;
+  // Not zeros, which some CPUs send to memory twice as fast as data.
+  const Words data = {1, 2, 3, 4};
+  const int64_t turns = std::max(in_lines, out_lines) / 4 + 1;
   const int64_t reads = (in_lines + turns - 1) / turns, writes = (out_lines + turns - 1) / turns;
-  for (int64_t read = 0, written = 0; read < in_lines || written < out_lines;) {
-    for (int64_t i = 0; i < reads && read < in_lines; ++i, ++read) {
+  const auto take = [&](int64_t turn) CANN_INLINE_LAMBDA {
+    for (int64_t i = turn * reads; i < std::min((turn + 1) * reads, in_lines); ++i) {
       Words a, b;
-      __builtin_prefetch(in + read * kLine + 2048);
-      std::memcpy(&a, in + read * kLine, sizeof a);
-      std::memcpy(&b, in + read * kLine + sizeof a, sizeof b);
+      __builtin_prefetch(in + i * kLine + 1024);
+      std::memcpy(&a, in + i * kLine, sizeof a);
+      std::memcpy(&b, in + i * kLine + sizeof a, sizeof b);
       even ^= a;
       odd ^= b;
     }
-    for (int64_t i = 0; i < writes && written < out_lines; ++i, ++written) {
+    for (int64_t i = turn * writes; i < std::min((turn + 1) * writes, out_lines); ++i) {
 #if defined(__x86_64__)
       if (past_cache) {
-        const auto line = reinterpret_cast<__m128i*>(out + written * kLine);
-        for (int j = 0; j < 4; ++j) _mm_stream_si128(line + j, _mm_setzero_si128());
+        const auto line = reinterpret_cast<__m128i*>(out + i * kLine);
+        for (int j = 0; j < 4; ++j) _mm_stream_si128(line + j, _mm_set_epi64x(j, i));
         continue;
       }
 #endif
-      std::memcpy(out + written * kLine, &even, sizeof even);
-      std::memcpy(out + written * kLine + sizeof even, &odd, sizeof odd);
+      std::memcpy(out + i * kLine, &data, sizeof data);
+      std::memcpy(out + i * kLine + sizeof data, &data, sizeof data);
     }
-  }
+  };
+  cann_cpu::in_strands(turns, 4 * kLine,
+                       [&](int64_t turn, int64_t distance, int count) CANN_INLINE_LAMBDA {
+                         for (int i = 0; i < count; ++i) take(turn + i * distance);
+                       });
   even ^= odd;
   sink = even[0] ^ even[1] ^ even[2] ^ even[3];
 }

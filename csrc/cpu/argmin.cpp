@@ -134,16 +134,23 @@ class Batch {
     Key* __restrict keys = keys_.get() + line;
     int64_t* __restrict indices = indices_ + line;
     const char* limit = lines_.limit;
-    const auto each = [&](auto reduce_row) CANN_INLINE_LAMBDA {
-      for (int64_t i = 0; i < count; ++i) {
-        prefetch(data + i * stride);
-        const Best best = reduce_row(data + i * stride);
-        keys[i] = best.key;
-        indices[i] = best.index;
-      }
+    const auto keep = [&](int64_t row, Best best) CANN_INLINE_LAMBDA {
+      keys[row] = best.key;
+      indices[row] = best.index;
     };
-    if (n > Loops::kShortRow) return each([&](const char* row) { return Loops::long_row(row, n); });
-    each([&](const char* row) CANN_INLINE_LAMBDA { return Loops::short_row(row, n, limit); });
+    if (n <= Loops::kShortRow) {
+      for (int64_t row = 0; row < count; ++row) {
+        prefetch(data + row * stride);
+        keep(row, Loops::short_row(data + row * stride, n, limit));
+      }
+      return;
+    }
+    in_strands(count, n * kItem, [&](int64_t row, int64_t distance, int together) {
+      const char* const first = data + row * stride;
+      if (together == 1) return keep(row, Loops::long_row(first, n));
+      const auto best = Loops::template long_rows<kStrands>(first, distance * stride, n);
+      for (int i = 0; i < kStrands; ++i) keep(row + i * distance, best[i]);
+    });
   }
 
   Best gathered_row(const char* data, int64_t n) {

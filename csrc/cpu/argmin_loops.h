@@ -3,10 +3,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "scratch.h"
 #include "simd.h"
+#include "strands.h"
 
 namespace cann_cpu {
 
@@ -70,40 +72,70 @@ struct ArgminLoops {
     return {key[0], min_of_lanes(V(least == key ? where : highest))[0]};
   }
 
-  // At least a vector of consecutive elements. Finds the block that has the least key, and looks
-  // for the index in that block alone.
-  static CANN_HOT_LOOP Best long_row(const char* data, int64_t n) {
-    constexpr int64_t kBlock = 16 * kWidth;
-    Key key = kHighest;
-    int64_t block = 0, start = 0;
-    const auto close_block = [&](V least) CANN_INLINE_LAMBDA {
+  // kRows rows, `pitch` apart and of at least a vector of consecutive elements, in step. Finds the
+  // block that has a row's least key, and looks for the index in that block alone.
+  template <int kRows>
+  static CANN_HOT_LOOP std::array<Best, kRows> long_rows(const char* data, int64_t pitch,
+                                                         int64_t n) {
+    constexpr int64_t kBlock = 16 * kWidth, kLine = kCacheLine / kItem;
+    std::array<Best, kRows> best;
+    best.fill({kHighest, 0});
+    int64_t start = 0;
+    const auto close_block = [&](int row, V least) CANN_INLINE_LAMBDA {
       const Key found = min_of_lanes(least)[0];
-      block = found < key ? start : block;
-      key = std::min(key, found);
+      best[row].index = found < best[row].key ? start : best[row].index;
+      best[row].key = std::min(best[row].key, found);
     };
     for (; start + kBlock <= n; start += kBlock) {
-      V even = splat<V>(kHighest), odd = even;
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < kBlock; i += 2 * kWidth) {
-        prefetch(data + (start + i) * kItem);
-        even = vmin(even, keys_at(data + (start + i) * kItem));
-        odd = vmin(odd, keys_at(data + (start + i + kWidth) * kItem));
+      V least[kRows];
+      std::fill_n(least, kRows, splat<V>(kHighest));
+      for (int64_t line = start; line < start + kBlock; line += kLine) {
+#pragma GCC unroll 4
+        for (int row = 0; row < kRows; ++row) {
+          const char* const at = data + row * pitch + line * kItem;
+          prefetch(at, 1024);
+          for (int i = 0; i < kCacheLine; i += kVectorBytes) {
+            least[row] = vmin(least[row], keys_at(at + i));
+          }
+        }
       }
-      close_block(vmin(even, odd));
+#pragma GCC unroll 4
+      for (int row = 0; row < kRows; ++row) close_block(row, least[row]);
     }
-    if (start < n) {
-      V least = keys_at(data + (n - kWidth) * kItem);
-      for (int64_t i = start; i + kWidth < n; i += kWidth) {
-        least = vmin(least, keys_at(data + i * kItem));
+    for (int row = 0; row < kRows; ++row, data += pitch) {
+      if (start < n) {
+        V least = keys_at(data + (n - kWidth) * kItem);
+        for (int64_t i = start; i + kWidth < n; i += kWidth) {
+          least = vmin(least, keys_at(data + i * kItem));
+        }
+        close_block(row, least);
       }
-      close_block(least);
+      best[row].index = find(data, n, best[row]);
     }
-    for (int64_t i = block; i < n; i += kWidth) {
+    return best;
+  }
+
+  // A row by itself, which is cut into strands if it is long enough.
+  static Best long_row(const char* data, int64_t n) {
+    const int64_t length = n / kStrands;
+    if (length * kItem < kShortestStrand) return long_rows<1>(data, 0, n)[0];
+    // The strands overlap by what does not divide.
+    const auto strands = long_rows<kStrands>(data, length * kItem, length + n % kStrands);
+    Best best = strands[0];
+    for (int i = 1; i < kStrands; ++i) {
+      if (strands[i].key < best.key) best = {strands[i].key, i * length + strands[i].index};
+    }
+    return best;
+  }
+
+  // The first index of a key, from `from.index` on.
+  static CANN_INLINE int64_t find(const char* data, int64_t n, Best from) {
+    for (int64_t i = from.index; i < n; i += kWidth) {
       const int64_t at = std::min(i, n - kWidth);
-      const int lane = first_true(keys_at(data + at * kItem) == key);
-      if (lane >= 0) return {key, at + lane};
+      const int lane = first_true(keys_at(data + at * kItem) == from.key);
+      if (lane >= 0) return at + lane;
     }
-    return {key, block};  // another thread has written to the input
+    return from.index;  // another thread has written to the input
   }
 
   // Consecutive rows of a matrix, and the end of the memory that may be read.

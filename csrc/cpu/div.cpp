@@ -8,12 +8,15 @@ namespace {
 
 template <class X, class Divisor, class Out>
 struct Division {
-  static constexpr int kBlock = kLanes<float>;
-  static constexpr bool kStreams = std::is_same_v<X, Divisor> && std::is_same_v<X, Out>;
+  static constexpr bool kOneDType = std::is_same_v<X, Divisor> && std::is_same_v<X, Out>;
+  static constexpr bool kInPairs = kOneDType && std::is_same_v<X, BFloat16>;
+  static constexpr int kBlock = kInPairs ? kLanes<int16_t> : kLanes<float>;
 
   template <class T>
   static CANN_INLINE auto load_operand(const char* from) {
-    if constexpr (std::is_same_v<X, double> || std::is_same_v<Divisor, double>) {
+    if constexpr (kInPairs) {
+      return load_bfloat16_pairs(from);
+    } else if constexpr (std::is_same_v<X, double> || std::is_same_v<Divisor, double>) {
       return load_doubles<T>(from);
     } else {
       return load_floats<T>(from);
@@ -84,7 +87,7 @@ Loops loops_for(DType x, DType divisor, DType out) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
         loops = {Chosen::by_elements, nullptr, Chosen::by_rows, sizeof result};
-        if constexpr (Chosen::kStreams) loops.streaming = Chosen::streaming;
+        if constexpr (Chosen::kOneDType) loops.streaming = Chosen::streaming;
       });
     });
   });
@@ -113,15 +116,16 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
   const Loops loops = loops_for(x.dtype, divisor.dtype, out_dtype);
   const Layout x_layout(x), tiles = tiled(divisor, x.shape);
   const int64_t total = x_layout.count(), item = loops.out_item;
-  const int64_t traffic = total * (x.item + item);
+  const int64_t traffic = total * (x.item + item) + divisor.numel() * divisor.item;
   const bool streamed = prepare_output(out, total * item, traffic, threads) && loops.streaming;
   const auto by_elements = streamed ? loops.streaming : loops.by_elements;
 
   // Where one divisor serves a whole row, it stays in a register.
   const int64_t width = tiles[0].size;
   const Axis across = tiles.rank() > 1 ? tiles[1] : Axis{1, 0, width};
-  const bool by_rows = tiles[0].stride == 0 && width >= 2 * kLanes<float> && x_layout.rank() == 1 &&
-                       x_layout[0].stride == x.item && !streamed;
+  const bool by_rows = tiles[0].stride == 0 && width >= kLanes<int16_t> && x_layout.rank() == 1 &&
+                       x_layout[0].stride == x.item &&
+                       (!streamed || width * item < kShortestStream);
 
   const auto divide_elements = [&](int64_t begin, int64_t end) {
     if (begin == end) return;

@@ -5,18 +5,10 @@
 #pragma once
 
 #include "floats.h"
+#include "lookup.h"
 #include "simd.h"
 
 namespace cann_cpu {
-
-// kLanes<int16_t> consecutive values, dealt alternately into two vectors. A bfloat16 vector comes
-// apart this way, and the halves go back together, without any lane moving.
-struct Values {
-  F32 even, odd;
-
-  CANN_INLINE I16 upper() const { return I16(zip_halves<1>(even, odd)); }
-  CANN_INLINE U16 lower() const { return zip_halves<0>(even, odd); }
-};
 
 // The magnitude of 2^exponent.
 constexpr int16_t power(int exponent) { return (127 + exponent) * 128; }
@@ -24,6 +16,8 @@ constexpr int16_t kInfinity = power(128);
 
 template <int kMantissaBits, int kBias, int kLargestCode>
 struct Fp8 {
+  static constexpr bool kHasNegativeZero = true;
+
   static CANN_INLINE I8 encode(Values first, Values second) {
     const I16 a = magnitude(first), b = magnitude(second);
     const I8 sign = pack(first.upper(), second.upper()) & -128;
@@ -77,22 +71,18 @@ struct E5M2 : Fp8<2, 15, 0x7B> {
 // A negative exponent adds 8 (at -1) or 16. Denormals are exponent + 23.
 template <bool kHybrid>
 struct HiFloat8 {
+  static constexpr bool kHasNegativeZero = false;
   using Decoded = BFloat16;
   static constexpr float kFactor = 1;
 
   static CANN_INLINE I8 encode(Values first, Values second) {
+    // The code of every eighth rank. The next seven differ from it as their ranks do: where
+    // exponents are negative, and so count down, their bits start out set.
+    constexpr Bytes16 kFirstCodes{0x00, 0x7E, 0x76, 0x5C, 0x54, 0x38, 0x30, 0x18,
+                                  0x08, 0x10, 0x20, 0x28, 0x40, 0x48, 0x60, 0x68};
     const Rounded a = round(first), b = round(second);
-    constexpr int16_t kOne = power(0) >> 4;
-    const I8 signed_eighths = pack((a.magnitude >> 4) - kOne, (b.magnitude >> 4) - kOne);
-    const I8 negative = I8(signed_eighths < 0);
-    const I8 eighths = I8(((U8(signed_eighths) ^ (U8(negative) & 0xF8)) + (U8(negative) & 8)));
-    const U8 extra = U8(eighths > 15) & 8;
-    U8 code = U8(eighths) + 8 + extra;
-    code = eighths > 31 ? (U8(eighths) >> 1) + 0x30 : code;
-    code = eighths > 63 ? (U8(eighths) >> 2) + 0x50 : code;
-    code += U8(negative) & (extra + 8);
-    const U8 denormal = U8(pack(a.magnitude >> 7, b.magnitude >> 7)) - uint8_t{127 - 23};
-    code = signed_eighths < int8_t{-15 * 8} ? denormal : code;
+    const U8 rank = U8(vmin(vmax(pack(a.rank, b.rank), splat<I8>(1)), splat<I8>(kLargestRank)));
+    const U8 code = look_up(kFirstCodes, rank >> 3) ^ (rank & 7);
     const I8 sign = pack(first.upper(), second.upper()) & -128;
     return in_order((I8(code) | sign) & ~pack(a.vanishes, b.vanishes));
   }
@@ -114,32 +104,39 @@ struct HiFloat8 {
   }
 
  private:
+  // A rank is a value's place in order of size: 0 for zero, 1 for 2^-22, and this for 2^15.
+  static constexpr int8_t kLargestRank = 126;
+
   struct Rounded {
-    I16 magnitude;  // of a non-zero HiFloat8 value
-    I16 vanishes;   // true where the code is 0 instead
+    I16 rank;      // which may be out of range
+    I16 vanishes;  // true where the code is 0 instead
   };
 
+  // The rank, with 7 bits of fraction. It grows as the magnitude does among the denormals, and
+  // twice as fast with each mantissa bit.
+  static CANN_INLINE I16 exact_rank(I16 magnitude) {
+    const auto within = [&](int low, int high) CANN_INLINE_LAMBDA {
+      return U16(vmin(vmax(magnitude, splat<I16>(power(low))), splat<I16>(power(high))));
+    };
+    constexpr uint16_t kAtZero = uint16_t(power(-23) + power(-15) + 2 * power(-7) + 4 * power(-3));
+    return I16(U16(magnitude) + within(-15, 16) + 2 * (within(-7, 8) + 2 * within(-3, 4)) -
+               kAtZero);
+  }
+
   static CANN_INLINE Rounded round(Values v) {
-    const I16 magnitude = v.upper() & 0x7FFF;
-    const I16 clipped = vmin(magnitude, splat<I16>(power(15)));
-    const I16 distance = vabs((magnitude >> 7) - 127);
-    const I16 beyond3 = I16(distance > 3), beyond7 = I16(distance > 7);
-    const I16 beyond15 = I16(distance > 15);
-    const I16 half_step = 8 + (beyond3 & 8) + (beyond7 & 16) + (beyond15 & 32);
-    const I16 step = half_step + half_step;
+    const I16 magnitude = v.upper() & 0x7FFF, exact = exact_rank(magnitude);
     // The values are products, so a NaN is a quiet one and shows in the upper half.
-    I16 vanishes = I16(magnitude < power(-23)) | I16(magnitude > kInfinity);
-    I16 rounded = (clipped + half_step) & -step;
+    Rounded result{(exact + 64) >> 7, I16(magnitude < power(-23)) | I16(magnitude > kInfinity)};
     if constexpr (kHybrid) {
       // Away from 1, round up if the top 14 dropped bits reach the lowest 14 bits.
+      const I16 distance = vabs((magnitude >> 7) - 127);
       const U16 top = U16(magnitude) << 9 | v.lower() >> 7;
-      const I16 dropped = I16(beyond15 ? top >> 2 : beyond7 ? top >> 1 : top) & 0x3FFF;
+      const I16 dropped = I16(distance > 15 ? top >> 2 : distance > 7 ? top >> 1 : top) & 0x3FFF;
       const I16 threshold = I16(v.lower()) & 0x3FFF;
-      const I16 stochastic = (clipped & -step) + (step & ~I16(dropped < threshold));
-      rounded = beyond3 ? vmin(stochastic, splat<I16>(power(15))) : rounded;
-      vanishes |= I16(magnitude < power(-22)) & I16((dropped >> 1 | 0x2000) < threshold);
+      result.rank = distance > 3 ? (exact >> 7) + 1 + I16(dropped < threshold) : result.rank;
+      result.vanishes |= I16(magnitude < power(-22)) & I16((dropped >> 1 | 0x2000) < threshold);
     }
-    return {vmax(rounded, splat<I16>(power(-22))), vanishes};
+    return result;
   }
 };
 

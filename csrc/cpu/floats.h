@@ -1,5 +1,5 @@
-// Loading and storing float16, bfloat16, float32 and float64, kLanes<float> values at a time.
-// Every narrowing rounds once, to nearest even.
+// Loading and storing float16, bfloat16, float32 and float64, kLanes<float> values at a time or,
+// as Values, twice that. Every narrowing rounds once, to nearest even.
 #pragma once
 
 #include "kernels.h"
@@ -80,6 +80,22 @@ CANN_INLINE HalfVec<int16_t> to_bfloat16(F32 v) {
   return narrow(I32(rounded) >> 16 | I32(v != v));  // all ones is a NaN
 }
 
+// kLanes<int16_t> consecutive values, dealt alternately into two vectors. A bfloat16 vector comes
+// apart this way, and the halves go back together, without any lane moving.
+struct Values {
+  F32 even, odd;
+
+  CANN_INLINE I16 upper() const { return I16(zip_halves<1>(even, odd)); }
+  CANN_INLINE U16 lower() const { return zip_halves<0>(even, odd); }
+};
+
+CANN_INLINE Values operator/(Values a, Values b) { return {a.even / b.even, a.odd / b.odd}; }
+
+CANN_INLINE Values load_bfloat16_pairs(const char* from) {
+  const U32 pairs = load<U32>(from);
+  return {F32(pairs << 16), F32(pairs & 0xFFFF0000)};
+}
+
 // Keeps 13 mantissa bits, the last of them set if any was dropped. The result is exact in float32,
 // and rounds to 16 bits as the original would.
 CANN_INLINE F64 round_to_odd(F64 v) {
@@ -123,6 +139,15 @@ CANN_INLINE void store_as(char* to, F32 v) {
   } else {
     store_as<double>(to, to_doubles(v));
   }
+}
+
+// For results of arithmetic, whose NaNs are quiet and so show in the upper half.
+template <class T>
+CANN_INLINE void store_as(char* to, Values v) {
+  static_assert(std::is_same_v<T, BFloat16>);
+  const U16 upper = U16(v.upper());
+  const U16 rounds_up = U16((v.lower() | (upper & 1)) > 0x8000);
+  store(to, (upper - rounds_up) | U16(I16(upper & 0x7FFF) > 0x7F80));
 }
 
 template <class T>

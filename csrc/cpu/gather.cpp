@@ -3,6 +3,7 @@
 #include "gather.h"
 
 #include "copy_loops.h"
+#include "transpose_loops.h"
 
 namespace cann_cpu {
 namespace {
@@ -24,7 +25,7 @@ struct Box {
         self(self, target + i * along.weight, source + i * along.stride, axis - 1, band);
       }
     };
-    visit(visit, to, from, rank - 1, Axis{1, 0, 0});
+    visit(visit, to, from, rank - 1, kOnce);
   }
 
   // Walks with `rows` as an axis that is long enough to pay for starting a loop.
@@ -79,6 +80,13 @@ void copy_box(char* to, const char* from, Box& box) {
       };
       return box.walk(to, from, 1, dense, kBandBytes / stride, band);
     }
+  }
+  // Where the innermost axis is too short to be cut into strands, the next one is.
+  if (unit >= kVectorBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
+      columns.size * unit < kLongestStrand) {
+    return box.walk(to, from, 2, 1, 1, [&](char* target, const char* source, Axis) {
+      copy_wide_rows(target, source, box.axes[1], columns, unit);
+    });
   }
   box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
     copy_rows(target, source, rows, unit);

@@ -10,6 +10,6 @@ namespace cann_cpu {
 // Copies elements [begin, end) of `layout`, in its order and `item` bytes each, to consecutive
 // places from `to`. `batch` repeats that, with its weight counted in elements of `to`.
 void gather(const char* from, const Layout& layout, int64_t item, int64_t begin, int64_t end,
-            char* to, Axis batch = {1, 0, 0});
+            char* to, Axis batch = kOnce);
 
 }  // namespace cann_cpu

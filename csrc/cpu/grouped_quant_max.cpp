@@ -19,8 +19,7 @@ CANN_INLINE Values load_values(const char* from, Vec<Bits<T>>& largest) {
     largest = vmax(largest, bits & std::numeric_limits<Bits<T>>::max());
   }
   if constexpr (std::is_same_v<T, BFloat16>) {
-    const U32 pairs = load<U32>(from);
-    return {F32(pairs << 16), F32(pairs & 0xFFFF0000)};
+    return load_bfloat16_pairs(from);
   } else {
     const F32 a = load_floats<T>(from), b = load_floats<T>(from + kLanes<float> * sizeof(T));
     return {every_other<0>(a, b), every_other<1>(a, b)};

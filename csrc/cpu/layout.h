@@ -14,6 +14,9 @@ struct Axis {
   int64_t weight;  // and how far apart they are in the result
 };
 
+// An axis that adds nothing.
+constexpr Axis kOnce{1, 0, 0};
+
 // The axis with the smallest stride, leaving out outer ones that the input is broadcast along.
 inline int densest(const Axis* axes, int rank) {
   int best = 0;

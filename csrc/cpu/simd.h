@@ -206,6 +206,18 @@ CANN_INLINE I8 in_order(I8 packed) {
 #endif
 }
 
+// The first (kHalf 0) or second (kHalf 1) half of the pairs of bytes. As with pack, AVX2 needs one
+// call of in_order, here on what the bytes were made from.
+template <int kHalf>
+CANN_INLINE U16 unpack(U8 low, U8 high) {
+#if defined(__AVX2__)
+  const __m256i a = __m256i(low), b = __m256i(high);
+  return U16(kHalf ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b));
+#else
+  return U16(shuffle<Interleave<kHalf>>(low, high));
+#endif
+}
+
 // Narrows lanes that fit.
 CANN_INLINE HalfVec<int16_t> narrow(I32 v) {
 #if defined(__AVX2__)

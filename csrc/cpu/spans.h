@@ -73,7 +73,7 @@ class Reader {
       // The CPU cannot guess where the next row starts.
       if (layout_.rank() > 1 && layout_[1].stride != 0 &&
           cursor_.left_in_run() == layout_[0].size) {
-        for (int line = 0; line < 1024; line += kCacheLine)
+        for (int line = 0; line < kStreamLookahead; line += kCacheLine)
           prefetch(data, layout_[1].stride + line);
       }
       return {data, cursor_.left_in_run()};
@@ -150,20 +150,17 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
   }
 }
 
-// Like gather, for a result that prepare_output has said whether to stream. `upcoming`, if not 0,
-// is where the caller will read next: fetching that meanwhile keeps the bus busy in both
-// directions.
+// Like gather, for a result that prepare_output has said whether to stream.
 inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
-                          int64_t end, char* to, bool streamed, uintptr_t upcoming = 0) {
+                          int64_t end, char* to, bool streamed) {
   if (!streamed) return gather(from, layout, item, begin, end, to);
   // So that the reader's windows start on lines.
   const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
   if (begin < aligned) gather(from, layout, item, begin, aligned, to);
   Reader reader(from, layout, item);
   for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
-    const int64_t done = (position - begin) * item;
-    stream(to + done, data[0], count * item,
-           upcoming ? upcoming + done : uintptr_t(data[0]) + kStreamLookahead);
+    stream(to + (position - begin) * item, data[0], count * item,
+           uintptr_t(data[0]) + kStreamLookahead);
   });
 }
 

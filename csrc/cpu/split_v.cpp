@@ -3,6 +3,7 @@
 #include "kernels.h"
 #include "parallel.h"
 #include "spans.h"
+#include "split_loops.h"
 
 namespace cann_cpu {
 namespace {
@@ -15,58 +16,63 @@ Layout piece_layout(const Input& x, int64_t dim, int64_t size) {
   return layout;
 }
 
+// Copies the elements of x in [begin, end), whatever its layout, to the pieces that they belong to.
+// There are `inner` in each index of the dim.
+void gather_pieces(const Input& x, int64_t dim, int64_t inner, const std::vector<Piece>& pieces,
+                   int64_t begin, int64_t end) {
+  const int64_t row = x.shape[dim] * inner;
+  for (const Piece& piece : pieces) {
+    const int64_t start = piece.offset / x.item, width = piece.bytes / x.item;
+    const auto taken_before = [&](int64_t position) {
+      return position / row * width + std::clamp<int64_t>(position % row - start, 0, width);
+    };
+    const int64_t first = taken_before(begin), last = taken_before(end);
+    if (first == last) continue;
+    gather_result(x.data + start / inner * x.strides[dim] * x.item,
+                  piece_layout(x, dim, width / inner), x.item, first, last,
+                  piece.out + first * x.item, piece.streamed);
+  }
+}
+
 }  // namespace
 
 void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
              const std::vector<char*>& outs, int threads) {
   const int64_t total = x.numel();
   if (total == 0) return;
-  // x is rows of `row` elements, and each piece takes a stretch of every row.
   int64_t inner = 1;
   for (size_t d = dim + 1; d < x.shape.size(); ++d) inner *= x.shape[d];
-  const int64_t row = x.shape[dim] * inner;
-  std::vector<bool> streamed(sizes.size());
-  for (size_t piece = 0; piece < sizes.size(); ++piece) {
-    const int64_t bytes = total / x.shape[dim] * sizes[piece] * x.item;
-    streamed[piece] = prepare_output(outs[piece], bytes, 2 * total * x.item, threads);
+  const int64_t row = x.shape[dim] * inner, rows = total / row, row_bytes = row * x.item;
+  std::vector<Piece> pieces;
+  for (int64_t i = 0, offset = 0; offset < row_bytes; ++i) {
+    const int64_t bytes = sizes[i] * inner * x.item;
+    if (bytes == 0) continue;
+    const bool streamed = prepare_output(outs[i], rows * bytes, 2 * rows * row_bytes, threads);
+    pieces.push_back({outs[i], offset, bytes, streamed});
+    offset += bytes;
   }
 
   const Layout layout(x);
-  const bool contiguous = layout.rank() == 1 && layout[0].stride == x.item;
-  const bool narrow = row * x.item / int64_t(sizes.size()) < kShortestStream;
-
-  // Copies the elements of x in [begin, end) to the pieces that they belong to.
-  const auto deal = [&](int64_t begin, int64_t end) {
-    int64_t start = 0, dealt = 0;
-    for (size_t piece = 0; piece < sizes.size(); start += sizes[piece++]) {
-      const int64_t width = sizes[piece] * inner;
-      const auto taken_before = [&](int64_t position) {
-        return position / row * width +
-               std::clamp<int64_t>(position % row - start * inner, 0, width);
-      };
-      const int64_t first = taken_before(begin), last = taken_before(end);
-      if (first == last) continue;
-      // Narrow pieces are gathered before they are written, so the next block has to be asked for.
-      const uintptr_t upcoming =
-          contiguous && narrow ? uintptr_t(x.data) + (end + dealt) * x.item : 0;
-      dealt += last - first;
-      gather_result(x.data + start * x.strides[dim] * x.item, piece_layout(x, dim, sizes[piece]),
-                    x.item, first, last, outs[piece] + first * x.item, streamed[piece], upcoming);
+  const int parts = part_count(rows * row_bytes, threads);
+  if (layout.rank() == 1 && layout[0].stride == x.item && pieces.size() > 1) {
+    const Dealer dealer(x.data, rows, row_bytes, pieces);
+    if (dealer.bands() >= 16 * parts) {  // or they would not share out evenly
+      return parallel_for(dealer.bands(), parts, threads,
+                          [&](int, int64_t first, int64_t last) { dealer.deal(first, last); });
     }
-  };
+  }
 
-  // Where pieces share cache lines, deal a block at a time so that each line is fetched once.
-  const bool row_major = densest(layout.begin(), layout.rank()) == 0;
-  // Narrow pieces take 64 rows at a time, to pay for starting on each and to end on a whole line.
-  const int64_t grain = narrow ? 64 : 1;
-  const int64_t block_bytes = std::min<int64_t>(sizes.size(), 8) * (32 << 10);
-  const int64_t block_rows = (block_bytes / x.item / row / grain + 1) * grain;
-  const int64_t block = row_major && block_rows < total / row ? block_rows * row : total;
-  const int parts = part_count(total * x.item, threads);
+  // Where pieces share pages, go a block at a time so that each is fetched once.
+  const bool in_blocks = densest(layout.begin(), layout.rank()) == 0 && pieces.size() > 1 &&
+                         row_bytes / int64_t(pieces.size()) < kShortestStrand;
+  // 64 rows at a time pay for starting on each piece, and end on a whole line.
+  const int64_t block_bytes = std::min<int64_t>(pieces.size(), 8) * (32 << 10);
+  const int64_t block_rows = (block_bytes / row_bytes / 64 + 1) * 64;
+  const int64_t block = in_blocks && block_rows < rows ? block_rows * row : total;
   parallel_for(total, parts, threads, [&](int, int64_t begin, int64_t end) {
     while (begin < end) {
       const int64_t count = std::min(block - begin % block, end - begin);
-      deal(begin, begin + count);
+      gather_pieces(x, dim, inner, pieces, begin, begin + count);
       begin += count;
     }
   });

@@ -1,0 +1,75 @@
+// Passing over more memory than a core's own cache holds. The CPU keeps only a few lines on their
+// way for each stream of addresses, so several strands that advance together go faster than one.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+#include "simd.h"
+
+namespace cann_cpu {
+
+constexpr int kStrands = 4;
+// Together they then stay within about one huge page, which is in the cache if Linux has just
+// zeroed it.
+constexpr int64_t kLongestStrand = 512 << 10;
+// Shorter ones end before they are recognised as streams.
+constexpr int64_t kShortestStrand = 4 << 10;
+
+template <int kCount>
+using Count = std::integral_constant<int, kCount>;
+
+// Calls `body(first, distance, count)` until it has seen each of `total` rows, of `bytes` each,
+// once. A call stands for `count` rows that are `distance` apart: kCount, or for leftovers 1.
+template <int kCount = kStrands, class Body>
+CANN_INLINE void in_strands(int64_t total, int64_t bytes, Body body) {
+  int64_t done = 0;
+  while (int64_t length = std::min((total - done) / kCount, kLongestStrand / bytes)) {
+    if (length > kVectorBytes) length &= -kVectorBytes;  // so that all are aligned alike
+    for (int64_t row = done; row < done + length; ++row) body(row, length, Count<kCount>{});
+    done += kCount * length;
+  }
+  for (; done < total; ++done) body(done, 0, Count<1>{});
+}
+
+// Writes kRows rows, `pitch` apart and of at least a vector each, in step. `read(row, at)` gives
+// the vector that belongs `at` bytes into a row, which is a multiple of kUnit.
+template <int kRows, int kUnit, class Read>
+CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Read read) {
+  const auto write = [&](int64_t at, int64_t count) CANN_INLINE_LAMBDA {
+#pragma GCC unroll 4
+    for (int row = 0; row < kRows; ++row) {
+      for (int i = 0; i < count; i += kVectorBytes) {
+        store(to + row * pitch + at + i, read(row, at + i));
+      }
+    }
+  };
+  // The two ends overlap the rest, which can then be aligned.
+  write(0, kVectorBytes);
+  int64_t at = kVectorBytes;
+  if (bytes > 2 * kCacheLine) {
+    at -= uintptr_t(to) % kVectorBytes & -kUnit;
+    for (; at + kCacheLine < bytes; at += kCacheLine) write(at, kCacheLine);
+  }
+  for (; at + kVectorBytes < bytes; at += kVectorBytes) write(at, kVectorBytes);
+  write(bytes - kVectorBytes, kVectorBytes);
+}
+
+// The same, except that a row by itself is cut into strands.
+template <int kRows, int kUnit, class Read>
+CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read) {
+  int64_t done = 0;
+  while (kRows == 1 && bytes - done >= kStrands * kShortestStrand) {
+    const int64_t share = (bytes - done - kVectorBytes) / kStrands & -kCacheLine;
+    const int64_t length = std::min(share, kLongestStrand);
+    write_together<kStrands, kUnit>(to + done, length, length, [&](int strand, int64_t at) {
+      return read(0, done + strand * length + at);
+    });
+    done += kStrands * length;
+  }
+  write_together<kRows, kUnit>(to + done, pitch, bytes - done,
+                               [&](int row, int64_t at) { return read(row, done + at); });
+}
+
+}  // namespace cann_cpu

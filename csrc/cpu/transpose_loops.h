@@ -1,0 +1,85 @@
+// The inner loops of the strided copy for inputs whose densest axis is not the result's.
+#pragma once
+
+#include <algorithm>
+
+#include "copy_loops.h"
+#include "scratch.h"
+
+namespace cann_cpu {
+
+// A transposition to a few columns, which reads them all at once.
+template <int kUnit>
+CANN_HOT_LOOP void interleave(char* to, const char* from, Axis rows, Axis columns) {
+  for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) {
+      if (i == columns.size) break;
+      move<kUnit>(to + i * kUnit, from + i * columns.stride);
+    }
+  }
+}
+
+// Transposes a square of 16-byte rows in registers.
+template <int kUnit>
+CANN_INLINE void transpose_square(char* to, int64_t to_pitch, const char* from, int64_t pitch) {
+  constexpr int kSide = 16 / kUnit;
+  using Row = Vec<Unsigned<kUnit>, 16>;
+  Row rows[kSide], mixed[kSide];
+  for (int i = 0; i < kSide; ++i) rows[i] = load<Row>(from + i * pitch);
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    for (int i = 0; i < kSide / 2; ++i) {
+      mixed[2 * i] = shuffle<Interleave<0>>(rows[i], rows[i + kSide / 2]);
+      mixed[2 * i + 1] = shuffle<Interleave<1>>(rows[i], rows[i + kSide / 2]);
+    }
+    for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
+  }
+  for (int i = 0; i < kSide; ++i) store(to + i * to_pitch, rows[i]);
+}
+
+constexpr int kBandBytes = 4 * kCacheLine;
+
+// Transposes a band of at most kBandBytes of `rows`, which are consecutive in the input, across all
+// `columns`. Tiles are staged so that both sides see whole cache lines: with strides that are
+// powers of two, half-used lines would evict each other.
+template <int kUnit>
+void transpose_band(char* to, const char* from, Axis rows, Axis columns) {
+  constexpr int kSide = 16 / kUnit, kWidth = std::min(kBandBytes / kUnit, 64);
+  constexpr int kPitch = kWidth * kUnit;
+  alignas(kCacheLine) char tile[kBandBytes * kWidth];
+  for (int64_t left = 0; left < columns.size; left += kWidth) {
+    left = std::min(left, columns.size - kSide);
+    const int64_t width = std::min<int64_t>(kWidth, columns.size - left);
+    for (int64_t column = 0; column < width; column += kSide) {
+      column = std::min(column, width - kSide);
+      const char* source = from + (left + column) * columns.stride;
+      for (int64_t line = 0; line < rows.size * kUnit; line += kCacheLine) {
+        for (int i = 0; i < kSide; ++i) prefetch(source, (i + 16) * columns.stride + line);
+      }
+      for (int64_t row = 0; row < rows.size; row += kSide) {
+        row = std::min(row, rows.size - kSide);
+        transpose_square<kUnit>(tile + row * kPitch + column * kUnit, kPitch, source + row * kUnit,
+                                columns.stride);
+      }
+    }
+    copy_rows(to + left * kUnit, tile, {rows.size, kPitch, rows.weight}, width * kUnit);
+  }
+}
+
+// The same for any unit and strides, an element at a time.
+inline void copy_band(char* to, const char* from, Axis rows, Axis columns, int64_t unit) {
+  for (int64_t left = 0; left < columns.size; left += 16) {
+    const Axis span{std::min<int64_t>(16, columns.size - left), columns.stride, columns.weight};
+    const char* source = from + left * columns.stride;
+    for (int64_t line = 0; line < rows.size * rows.stride; line += kCacheLine) {
+      for (int i = 0; i < 16; ++i) prefetch(source, (i + 16) * columns.stride + line);
+    }
+    for (int64_t row = 0; row < rows.size; ++row) {
+      copy_rows(to + left * columns.weight + row * rows.weight, source + row * rows.stride, span,
+                unit);
+    }
+  }
+}
+
+}  // namespace cann_cpu

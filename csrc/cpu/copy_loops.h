@@ -26,17 +26,21 @@ CANN_INLINE void with_move_size(int64_t bytes, Body body) {
 }
 
 template <int kBytes>
-CANN_INLINE void move(char* to, const char* from) {
+CANN_INLINE auto load_bytes(const char* from) {
 #if defined(__aarch64__)
   // GCC would take a plain copy through a pair of general registers.
-  if constexpr (kBytes == 16) {
-    const uint8x16_t bytes = vld1q_u8(reinterpret_cast<const uint8_t*>(from));
-    return vst1q_u8(reinterpret_cast<uint8_t*>(to), bytes);
-  }
+  if constexpr (kBytes == 16)
+    return vld1q_u8(reinterpret_cast<const uint8_t*>(from));
+  else
 #endif
-  using Bytes =
-      std::conditional_t<(kBytes > 8), Vec<uint64_t, std::max(kBytes, 16)>, Unsigned<kBytes>>;
-  store(to, load<Bytes>(from));
+    return load<
+        std::conditional_t<(kBytes > 8), Vec<uint8_t, std::max(kBytes, 16)>, Unsigned<kBytes>>>(
+        from);
+}
+
+template <int kBytes>
+CANN_INLINE void move(char* to, const char* from) {
+  store(to, load_bytes<kBytes>(from));
 }
 
 // With the stride a constant, the compiler vectorises this into shuffles.
@@ -99,7 +103,7 @@ CANN_HOT_LOOP void copy_narrow_rows(char* to, const char* from, Axis rows, int64
 template <int kRows>
 CANN_INLINE void copy_together(char* to, const char* from, Axis steps, int64_t bytes) {
   write_rows<kRows, 1>(to, steps.weight, bytes, [=](int row, int64_t at) CANN_INLINE_LAMBDA {
-    return load<U8>(from + row * steps.stride + at);
+    return load_bytes<kVectorBytes>(from + row * steps.stride + at);
   });
 }
 

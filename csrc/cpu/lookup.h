@@ -9,7 +9,7 @@ namespace cann_cpu {
 
 using Bytes16 = Vec<uint8_t, 16>;
 
-// SSE2 has no byte shuffle, and goes lane by lane.
+// SSE2 has no byte shuffle, and has to try each entry.
 #if defined(__AVX2__) || defined(__aarch64__)
 constexpr bool kShufflesBytes = true;
 #else
@@ -29,12 +29,13 @@ CANN_INLINE V look_up(Bytes16 table, V indices) {
   return V(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
 #else
   V found{};
-  for (int lane = 0; lane < 16; ++lane) found[lane] = table[indices[lane]];
+#pragma GCC unroll 16
+  for (uint8_t i = 0; i < 16; ++i) found |= V(indices == i) & table[i];
   return found;
 #endif
 }
 
-// For indices below 128.
+// For indices below 128, where kShufflesBytes.
 class ByteTable {
  public:
   static constexpr int kSize = 128;
@@ -42,28 +43,25 @@ class ByteTable {
   // Of the first byte of each of kSize pairs.
   explicit ByteTable(const char* pairs) {
     for (int i = 0; i < kSize; ++i) entries_[i] = pairs[2 * i];
-#if defined(__AVX2__)
-    // A shuffle covers 16 entries, and gives 0 for a negative index. So each row is kept as its
-    // difference from the one before, and a look-up adds up the rows as far as its own.
+#if defined(__x86_64__)
+    // A shuffle covers 16 entries. It takes an index modulo 16, or gives 0 for a negative one. So
+    // each row is kept as its difference from the one before, and a look-up adds up the rows as far
+    // as its own.
     for (int at = kSize - 16; at > 0; at -= 16) store(entries_ + at, row(at) ^ row(at - 16));
 #endif
   }
 
   CANN_INLINE U8 operator[](U8 indices) const {
-#if defined(__aarch64__)
-    const auto half = [&](int at) {
+#if defined(__x86_64__)
+    U8 found{};
+#pragma GCC unroll 8
+    for (int at = 0; at < kSize; at += 16, indices -= 16) found ^= look_up(row(at), indices);
+    return found;
+#else
+    const auto half = [&](int at) CANN_INLINE_LAMBDA {
       return uint8x16x4_t{{row(at), row(at + 16), row(at + 32), row(at + 48)}};
     };
     return vqtbx4q_u8(vqtbl4q_u8(half(0), indices), half(64), indices - 64);
-#else
-    U8 found{};
-#if defined(__AVX2__)
-#pragma GCC unroll 8
-    for (int at = 0; at < kSize; at += 16, indices -= 16) found ^= look_up(row(at), indices);
-#else
-    for (int lane = 0; lane < kVectorBytes; ++lane) found[lane] = entries_[indices[lane]];
-#endif
-    return found;
 #endif
   }
 

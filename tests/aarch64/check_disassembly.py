@@ -10,7 +10,7 @@ from .emulated import DRIVER
 
 # Each kind of function, and the vector instructions that one of its loops must have.
 HOT_LOOPS = {
-    "argmin, long rows": (r"::long_row\(", [r"(smin|cmgt)\s+v\d+\.(16b|8h|4s|2d)"]),
+    "argmin, long rows": (r"::long_rows<", [r"(smin|cmgt)\s+v\d+\.(16b|8h|4s|2d)"]),
     "argmin, short rows": (
         r"Batch<.*>::rows\(",
         [r"cmgt\s+v\d+\.(16b|8h|4s|2d)", r"b(it|if|sl)\s"],
@@ -21,8 +21,11 @@ HOT_LOOPS = {
     ),
     "div": (r"Division<.*>::by_(elements|rows)\(", [r"fdiv\s+v\d+\.(4s|2d)"]),
     "grouped_quant_max": (r"::quantize<", [r"fmul\s+v\d+\.4s", r"smax\s+v", r"sqxtn2\s+v\d+\.16b"]),
-    "grouped_dequant": (r"::dequantize<", [r"fdiv\s+v\d+\.4s"]),
-    "copies": (r"cann_cpu::copy\(", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),
+    "grouped_dequant": (r"::divide_codes<", [r"fdiv\s+v\d+\.4s"]),
+    "grouped_dequant, by table": (r"::look_up_codes<", [r"tbl\s+v", r"tbx\s+v"]),
+    "copies": (r"::(copy_wide_rows|Dealer::deal)\(", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),
+    "copies of narrow rows": (r"::compact_rows\(", [r"tbl\s+v"]),
+    "splats": (r"::splat_wide_rows<", [r"st[rp]\s+q\d+"]),
     "transposition": (r"::transpose_band<", [r"zip1\s+v", r"zip2\s+v"]),
 }
 

@@ -62,3 +62,11 @@ def test_div_widens_and_narrows_every_16_bit_value(check_every_form, dtype):
         calls.append(Call(near, one, out_dtype=dtype))
     for call in calls:
         check_every_form(DIV, call)
+
+
+def test_div_rounds_quotients_of_bfloat16_alone(check_every_form):
+    # These have a loop of their own. Halving the subnormals makes ties.
+    x = every_value(torch.bfloat16).expand(8, -1)
+    divisors = torch.tensor([1, 2, 4, -3, 0.7, 1.5e-3, 0, torch.nan], dtype=torch.bfloat16)[:, None]
+    for call in (Call(x, divisors), Call(x.contiguous(), divisors), Call(divisors.expand_as(x), x)):
+        check_every_form(DIV, call)

@@ -53,6 +53,11 @@ def edges():
             yield Call(random_bits((3,), dtype), [n, 3])
         for x in layouts((67, 1, 130, 37), dtype, random_bits):
             yield Call(x, [67, 2, 130, 37])
+    # Rows that are written in strands: several rounds of them, and then leftovers.
+    for rows, width in ((40003, 65), (301, 4099), (7, 70001), (2, 1_100_003)):
+        yield Call(random_bits((rows, 1), torch.bfloat16), [rows, width])
+        yield Call(random_bits((width,), torch.bfloat16), [rows, width])
+        yield Call(random_bits((rows, 1, width), torch.uint8), [rows, 2, width])
     # Large enough to be repeated a stretch at a time.
     yield from (Call(x, [3, -1, -1]) for x in layouts((401, 503), torch.float32, random_bits))
 

@@ -34,12 +34,19 @@ def samples():
 
 
 def edges():
-    scale = torch.tensor([1.0, -0.0, -2.5, 1e-40, 1e38, math.inf, math.nan])
+    # 3e-3 takes float16 past its range, and 100 below its normal numbers.
+    scale = torch.tensor([1.0, 3e-3, 100, -0.0, -2.5, 1e-40, 1e38, math.inf, math.nan])
+    ends = torch.arange(1, len(scale) + 1)
     for dtype in DST_TYPES:
         for position, call in enumerate(groups.edges(dtype, random_bits)):
             yield Call(*call.args, out_dtype=FLOATS[position % 4], **call.kwargs)
         for out_dtype in FLOATS:
-            yield Call(every_code(dtype, 7), scale, torch.arange(1, 8), out_dtype=out_dtype)
+            # Groups that are divided code by code, and that are long enough for a table.
+            for rows in (1, 5):
+                y = every_code(dtype, rows * len(scale))
+                yield Call(y, scale, rows * ends, out_dtype=out_dtype)
+            y = random_bits((2, 1000 + 31), dtype)
+            yield Call(y, scale[1:3], ends[:2], out_dtype=out_dtype)
 
 
 def bad_calls():

@@ -103,8 +103,12 @@ def check_storage(op: str, name: str, tensor: Tensor) -> None:
 
 def span(tensor: Tensor) -> int:
     """How many elements of its storage a non-empty tensor covers, from its first to its last."""
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return 1 + sum((size - 1) * stride for size, stride in steps)
+    return _span(tensor.shape, tensor.stride())
+
+
+@remembered
+def _span(shape: Shape, strides: Shape) -> int:
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 def check_out_dtype(op: str, out_dtype: torch.dtype, dtypes: Collection[torch.dtype]) -> None:

@@ -153,7 +153,7 @@ GENERATORS = {
 if __name__ == "__main__":
     torch.manual_seed(0)
     cases = {f"{op}, {name}": case for op, make in GENERATORS.items() for name, case in make()}
-    results = sorted(report.run(__doc__, cases, rounds=5), key=lambda result: -result.speed_up)
+    results = sorted(report.run(__doc__, cases, rounds=11), key=lambda result: -result.speed_up)
     report.write_table(results, "sweep.md")
     slower = sum(result.speed_up < 1 for result in results)
     print(f"{slower} of {len(results)} cases are slower than their best peer; the worst is last.")

@@ -140,7 +140,7 @@ inline void repeat(char* data, int64_t period, int64_t bytes) {
 
 // The converse of copy_every.
 template <int kBytes, int kTimes>
-void repeat_each(char* __restrict to, const char* __restrict from, int64_t count) {
+CANN_INLINE void repeat_each(char* __restrict to, const char* __restrict from, int64_t count) {
   typedef Unsigned<kBytes> Element __attribute__((aligned(1), may_alias));
   for (int64_t i = 0; i < count; ++i) {
     for (int j = 0; j < kTimes; ++j) {
@@ -149,13 +149,26 @@ void repeat_each(char* __restrict to, const char* __restrict from, int64_t count
   }
 }
 
+template <int kBytes, int kTimes>
+void repeat_each_in_strands(char* to, const char* from, int64_t count) {
+  constexpr int kRead = 2 * kCacheLine, kWritten = kRead * kTimes, kEach = kRead / kBytes;
+  const int64_t turns = count * kBytes * kTimes < kStrands * kShortestStrand ? 0 : count / kEach;
+  in_strands(turns, kWritten, [=](int64_t turn, int64_t distance, int strands) {
+    for (int i = 0; i < strands; ++i, turn += distance) {
+      repeat_each<kBytes, kTimes>(to + turn * kWritten, from + turn * kRead, kEach);
+    }
+  });
+  repeat_each<kBytes, kTimes>(to + turns * kWritten, from + turns * kRead, count - turns * kEach);
+}
+
 // Fills `bytes`, from kBytes to less than twice that, with one element for each step along `rows`.
 template <int kUnit, int kBytes>
 CANN_HOT_LOOP void splat_narrow_rows(char* to, const char* from, Axis rows, int64_t bytes) {
   if constexpr (kBytes == 2 * kUnit || kBytes == 4 * kUnit) {
     if (rows.stride == kUnit && rows.weight == bytes) {
-      if (bytes == kBytes) return repeat_each<kUnit, kBytes / kUnit>(to, from, rows.size);
-      if (bytes == 3 * kUnit) return repeat_each<kUnit, 3>(to, from, rows.size);
+      if (bytes == kBytes)
+        return repeat_each_in_strands<kUnit, kBytes / kUnit>(to, from, rows.size);
+      if (bytes == 3 * kUnit) return repeat_each_in_strands<kUnit, 3>(to, from, rows.size);
     }
   }
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight) {

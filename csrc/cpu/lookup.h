@@ -35,40 +35,56 @@ CANN_INLINE V look_up(Bytes16 table, V indices) {
 #endif
 }
 
-// For indices below 128, where kShufflesBytes.
+// For indices below 128, where kShufflesBytes. The table is 8 rows of 16 entries.
 class ByteTable {
  public:
   static constexpr int kSize = 128;
 
   // Of the first byte of each of kSize pairs.
   explicit ByteTable(const char* pairs) {
-    for (int i = 0; i < kSize; ++i) entries_[i] = pairs[2 * i];
+    uint8_t entries[kSize];
+    for (int i = 0; i < kSize; ++i) entries[i] = pairs[2 * i];
+    std::memcpy(rows_, entries, kSize);
 #if defined(__x86_64__)
-    // A shuffle covers 16 entries. It takes an index modulo 16, or gives 0 for a negative one. So
-    // each row is kept as its difference from the one before, and a look-up adds up the rows as far
-    // as its own.
-    for (int at = kSize - 16; at > 0; at -= 16) store(entries_ + at, row(at) ^ row(at - 16));
+    // A shuffle covers one row. It takes an index modulo 16, or gives 0 for a negative one. So each
+    // row is kept as its difference from the one before, and a look-up adds them up to its own.
+    for (int row = kRows - 1; row > 0; --row) rows_[row] -= rows_[row - 1];
+    uint8_t offsets[16] = {};
+    is_regular_ = true;
+    for (int row = 2; row < kRows - 1; ++row) {
+      const Bytes16 uniform = splat<Bytes16>(rows_[row][0]);
+      is_regular_ &= std::memcmp(&rows_[row], &uniform, sizeof uniform) == 0;
+      offsets[row + 1] = offsets[row] = offsets[row - 1] + uniform[0];
+    }
+    offsets_ = load<Bytes16>(offsets);
 #endif
   }
 
-  CANN_INLINE U8 operator[](U8 indices) const {
+  // Whether look-ups can take a short cut: all rows but the first and last differ by constants, as
+  // those of normal floats do.
+  bool is_regular() const { return is_regular_; }
+
+  template <bool kRegular>
+  CANN_INLINE U8 at(U8 indices) const {
 #if defined(__x86_64__)
-    U8 found{};
+    U8 found = kRegular ? look_up(offsets_, indices >> 4) : U8{};
 #pragma GCC unroll 8
-    for (int at = 0; at < kSize; at += 16, indices -= 16) found ^= look_up(row(at), indices);
+    for (int row = 0; row < kRows; ++row, indices -= 16) {
+      if (!kRegular || row < 2 || row == kRows - 1) found += look_up(rows_[row], indices);
+    }
     return found;
 #else
-    const auto half = [&](int at) CANN_INLINE_LAMBDA {
-      return uint8x16x4_t{{row(at), row(at + 16), row(at + 32), row(at + 48)}};
-    };
-    return vqtbx4q_u8(vqtbl4q_u8(half(0), indices), half(64), indices - 64);
+    const uint8x16x4_t low{{rows_[0], rows_[1], rows_[2], rows_[3]}};
+    const uint8x16x4_t high{{rows_[4], rows_[5], rows_[6], rows_[7]}};
+    return vqtbx4q_u8(vqtbl4q_u8(low, indices), high, indices - 64);
 #endif
   }
 
  private:
-  CANN_INLINE Bytes16 row(int at) const { return load<Bytes16>(entries_ + at); }
+  static constexpr int kRows = kSize / 16;
 
-  alignas(16) uint8_t entries_[kSize];
+  Bytes16 rows_[kRows], offsets_{};
+  bool is_regular_ = false;
 };
 
 }  // namespace cann_cpu

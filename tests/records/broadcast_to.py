@@ -49,7 +49,7 @@ def edges():
             yield Call(random_bits((35, n), dtype).T, [n, 35])
         for n in THREAD_EDGES:
             yield Call(random_bits((), dtype), [n])
-            yield Call(random_bits((n, 1), dtype), [n, 3])
+            yield from (Call(random_bits((n, 1), dtype), [n, times]) for times in (2, 3, 4))
             yield Call(random_bits((3,), dtype), [n, 3])
         for x in layouts((67, 1, 130, 37), dtype, random_bits):
             yield Call(x, [67, 2, 130, 37])

@@ -12,12 +12,12 @@ typedef uint64_t Words __attribute__((vector_size(32)));
 constexpr int64_t kLine = 2 * sizeof(Words);
 volatile uint64_t sink;
 
-// Reads and writes in turn, a few lines at a time and in strands, as the kernels do.
+// Reads and writes in turn, a few lines at a time.
 #if defined(__x86_64__) && defined(__linux__)
 __attribute__((target_clones("avx2", "default")))
 #endif
 void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
-            [[maybe_unused]] bool past_cache) {
+            [[maybe_unused]] bool past_cache, bool in_order) {
   Words even = {}, odd = {};
   // Not zeros, which some CPUs send to memory twice as fast as data.
   const Words data = {1, 2, 3, 4};
@@ -26,7 +26,7 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
   const auto take = [&](int64_t turn) CANN_INLINE_LAMBDA {
     for (int64_t i = turn * reads; i < std::min((turn + 1) * reads, in_lines); ++i) {
       Words a, b;
-      __builtin_prefetch(in + i * kLine + 1024);
+      __builtin_prefetch(in + i * kLine + (in_order ? 2048 : cann_cpu::kStrandLookahead));
       std::memcpy(&a, in + i * kLine, sizeof a);
       std::memcpy(&b, in + i * kLine + sizeof a, sizeof b);
       even ^= a;
@@ -44,10 +44,14 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
       std::memcpy(out + i * kLine + sizeof data, &data, sizeof data);
     }
   };
-  cann_cpu::in_strands(turns, 4 * kLine,
-                       [&](int64_t turn, int64_t distance, int count) CANN_INLINE_LAMBDA {
-                         for (int i = 0; i < count; ++i) take(turn + i * distance);
-                       });
+  const auto take_each = [&](int64_t turn, int64_t distance, int count) CANN_INLINE_LAMBDA {
+    for (int i = 0; i < count; ++i) take(turn + i * distance);
+  };
+  if (in_order) {
+    for (int64_t turn = 0; turn < turns; ++turn) take(turn);
+  } else {
+    cann_cpu::in_strands(turns, 4 * kLine, take_each);
+  }
   even ^= odd;
   sink = even[0] ^ even[1] ^ even[2] ^ even[3];
 }
@@ -55,12 +59,12 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
 }  // namespace
 
 extern "C" void move_bytes(const char* in, int64_t in_bytes, char* out, int64_t out_bytes,
-                           int threads) {
+                           int threads, bool in_order) {
   const bool past_cache = cann_cpu::prepare_output(out, out_bytes, in_bytes + out_bytes, threads);
   const int64_t in_lines = in_bytes / kLine / threads, out_lines = out_bytes / kLine / threads;
 #pragma omp parallel for num_threads(threads)
   for (int part = 0; part < threads; ++part) {
     stream(in + part * in_lines * kLine, in_lines, out + part * out_lines * kLine, out_lines,
-           past_cache);
+           past_cache, in_order);
   }
 }

@@ -21,17 +21,17 @@ def _move_bytes() -> Callable[..., None]:
         flags = ["-std=c++17", "-O2", "-fopenmp", "-shared", "-fPIC", f"-I{kernels}"]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources, "-o", library], check=True)
         function = ctypes.CDLL(str(library)).move_bytes
-    function.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int]
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int, ctypes.c_bool]
     return function
 
 
-def floor(x: Tensor, written: int) -> Callable[[], Tensor]:
-    """A function that reads the memory under ``x`` and writes that many bytes."""
+def floors(x: Tensor, written: int) -> dict[str, Callable[[], Tensor]]:
+    """Ways to read the memory under ``x`` and write that many bytes. The fastest is the floor."""
     move, storage = _move_bytes(), x.untyped_storage()
 
-    def run() -> Tensor:
-        out = torch.empty(written, dtype=torch.uint8)
-        move(storage.data_ptr(), storage.nbytes(), out.data_ptr(), written, torch.get_num_threads())
+    def run(in_order: bool) -> Tensor:
+        out, threads = torch.empty(written, dtype=torch.uint8), torch.get_num_threads()
+        move(storage.data_ptr(), storage.nbytes(), out.data_ptr(), written, threads, in_order)
         return out
 
-    return run
+    return {"floor, in order": lambda: run(True), "floor, in strands": lambda: run(False)}

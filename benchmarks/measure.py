@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from . import onnx_peer
-from .floor import floor
+from .floor import floors
 from .peers import Case, Run
 
-OURS, FLOOR = "torch_cann_ops", "floor"
+OURS = "torch_cann_ops"
 _TURN_SECONDS = 0.03
 
 
@@ -65,7 +65,8 @@ def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> R
     expected = _as_bytes((case.like_peers or case.ours)())
     peers = {peer: run for peer, run in case.peers.items() if run and peer not in skip}
     disagreeing = [peer for peer, run in peers.items() if _as_bytes(run()) != expected]
-    contenders = {OURS: case.ours, FLOOR: floor(case.x, sum(map(len, expected)))}
+    moves = floors(case.x, sum(map(len, expected)))
+    contenders = {OURS: case.ours, **moves}
     contenders |= {peer: run for peer, run in peers.items() if peer not in disagreeing}
     turns: dict[str, list[float]] = {who: [] for who in contenders}
     fresh: collections.Counter[str] = collections.Counter()
@@ -82,4 +83,5 @@ def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> R
             contenders = {who: run for who, run in contenders.items() if who not in behind}
     times = {who: statistics.median(taken) for who, taken in turns.items()}
     faulting = {who for who, taken in turns.items() if 2 * fresh[who] > len(taken)}
-    return Result(name, times.pop(OURS), times.pop(FLOOR), times, disagreeing, faulting)
+    floor = min(times.pop(way) for way in moves)
+    return Result(name, times.pop(OURS), floor, times, disagreeing, faulting)

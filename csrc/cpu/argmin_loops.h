@@ -93,7 +93,7 @@ struct ArgminLoops {
 #pragma GCC unroll 4
         for (int row = 0; row < kRows; ++row) {
           const char* const at = data + row * pitch + line * kItem;
-          prefetch(at, 1024);
+          prefetch(at, kStrandLookahead);
           for (int i = 0; i < kCacheLine; i += kVectorBytes) {
             least[row] = vmin(least[row], keys_at(at + i));
           }

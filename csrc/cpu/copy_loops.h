@@ -22,20 +22,21 @@ CANN_INLINE void with_move_size(int64_t bytes, Body body) {
   if constexpr (kBytes > 1) {
     if (bytes < kBytes) return with_move_size<kBytes / 2>(bytes, body);
   }
-  body(Count<kBytes>{});
+  body(Constant<kBytes>{});
 }
 
 template <int kBytes>
 CANN_INLINE auto load_bytes(const char* from) {
+  if constexpr (kBytes <= 8) {
+    return load<Unsigned<kBytes>>(from);
+  } else {
 #if defined(__aarch64__)
-  // GCC would take a plain copy through a pair of general registers.
-  if constexpr (kBytes == 16)
+    // GCC would take a plain copy through a pair of general registers.
     return vld1q_u8(reinterpret_cast<const uint8_t*>(from));
-  else
+#else
+    return load<Vec<uint8_t, kBytes>>(from);
 #endif
-    return load<
-        std::conditional_t<(kBytes > 8), Vec<uint8_t, std::max(kBytes, 16)>, Unsigned<kBytes>>>(
-        from);
+  }
 }
 
 template <int kBytes>
@@ -101,7 +102,7 @@ CANN_HOT_LOOP void copy_narrow_rows(char* to, const char* from, Axis rows, int64
 // Copies kRows rows of at least a vector, as far apart as `steps` says. Unlike memcpy it never
 // bypasses the cache: that is for prepare_output to decide.
 template <int kRows>
-CANN_INLINE void copy_together(char* to, const char* from, Axis steps, int64_t bytes) {
+CANN_INLINE void copy_strands(char* to, const char* from, Axis steps, int64_t bytes) {
   write_rows<kRows, 1>(to, steps.weight, bytes, [=](int row, int64_t at) CANN_INLINE_LAMBDA {
     return load_bytes<kVectorBytes>(from + row * steps.stride + at);
   });
@@ -113,9 +114,9 @@ inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, 
   const auto body = [=](int64_t row, int64_t distance, auto count) CANN_INLINE_LAMBDA {
     const Axis steps{count, distance * rows.stride, distance * rows.weight};
     for (int64_t i = 0; i < inner.size; ++i) {
-      copy_together<decltype(count)::value>(to + row * rows.weight + i * inner.weight,
-                                            from + row * rows.stride + i * inner.stride, steps,
-                                            unit);
+      copy_strands<decltype(count)::value>(to + row * rows.weight + i * inner.weight,
+                                           from + row * rows.stride + i * inner.stride, steps,
+                                           unit);
     }
   };
   in_strands(rows.size, inner.size * unit, body);

@@ -77,7 +77,7 @@ struct Loops {
   void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
   decltype(by_elements) streaming;  // Null for mixed dtypes.
   void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
-  int64_t out_item;
+  int64_t block, out_item;
 };
 
 Loops loops_for(DType x, DType divisor, DType out) {
@@ -86,7 +86,7 @@ Loops loops_for(DType x, DType divisor, DType out) {
     with_float_type(divisor, [&](auto b) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
-        loops = {Chosen::by_elements, nullptr, Chosen::by_rows, sizeof result};
+        loops = {Chosen::by_elements, nullptr, Chosen::by_rows, Chosen::kBlock, sizeof result};
         if constexpr (Chosen::kOneDType) loops.streaming = Chosen::streaming;
       });
     });
@@ -120,11 +120,12 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
   const bool streamed = prepare_output(out, total * item, traffic, threads) && loops.streaming;
   const auto by_elements = streamed ? loops.streaming : loops.by_elements;
 
-  // Where one divisor serves a whole row, it stays in a register.
+  // Where one divisor serves a whole row, it stays in a register, unless the row can be streamed.
   const int64_t width = tiles[0].size;
   const Axis across = tiles.rank() > 1 ? tiles[1] : Axis{1, 0, width};
-  const bool by_rows = tiles[0].stride == 0 && width >= kLanes<int16_t> && x_layout.rank() == 1 &&
-                       x_layout[0].stride == x.item &&
+  const bool by_rows = tiles[0].stride == 0 &&
+                       width >= std::max<int64_t>(loops.block, 2 * kLanes<float>) &&
+                       x_layout.rank() == 1 && x_layout[0].stride == x.item &&
                        (!streamed || width * item < kShortestStream);
 
   const auto divide_elements = [&](int64_t begin, int64_t end) {

@@ -16,7 +16,7 @@ constexpr bool kShufflesBytes = true;
 constexpr bool kShufflesBytes = false;
 #endif
 
-// For indices below 16.
+// For indices below 16. AVX2 also takes any up to 127, modulo 16, and gives 0 from 128 on.
 template <class V>
 CANN_INLINE V look_up(Bytes16 table, V indices) {
 #if defined(__AVX2__)
@@ -40,14 +40,14 @@ class ByteTable {
  public:
   static constexpr int kSize = 128;
 
-  // Of the first byte of each of kSize pairs.
-  explicit ByteTable(const char* pairs) {
+  // Takes kSize bytes that are `stride` apart.
+  ByteTable(const char* from, int stride) {
     uint8_t entries[kSize];
-    for (int i = 0; i < kSize; ++i) entries[i] = pairs[2 * i];
+    for (int i = 0; i < kSize; ++i) entries[i] = from[i * stride];
     std::memcpy(rows_, entries, kSize);
 #if defined(__x86_64__)
-    // A shuffle covers one row. It takes an index modulo 16, or gives 0 for a negative one. So each
-    // row is kept as its difference from the one before, and a look-up adds them up to its own.
+    // A shuffle covers one row, and counting an index down by 16 turns off the rows after its own.
+    // So each row is kept as its difference from the one before, and a look-up adds them up.
     for (int row = kRows - 1; row > 0; --row) rows_[row] -= rows_[row - 1];
     uint8_t offsets[16] = {};
     is_regular_ = true;
@@ -83,7 +83,8 @@ class ByteTable {
  private:
   static constexpr int kRows = kSize / 16;
 
-  Bytes16 rows_[kRows], offsets_{};
+  Bytes16 rows_[kRows];
+  [[maybe_unused]] Bytes16 offsets_{};  // for each row, the sum of the middle rows' constants
   bool is_regular_ = false;
 };
 

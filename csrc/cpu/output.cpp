@@ -12,7 +12,7 @@ namespace cann_cpu {
 #if defined(__linux__)
 namespace {
 
-constexpr uintptr_t kPage = 4 << 10, kHugePage = 2 << 20;
+constexpr uintptr_t kHugePage = 2 << 20;
 // Arm cores notice by themselves that whole lines are being written.
 #if defined(__x86_64__)
 constexpr bool kStreamingPays = true;

@@ -34,6 +34,11 @@ using X86Integers = __m128i;
 #endif
 #endif
 constexpr int kCacheLine = 64;
+constexpr uintptr_t kPage = 4 << 10;
+
+// Passes a number to a generic lambda as part of its type.
+template <int kValue>
+using Constant = std::integral_constant<int, kValue>;
 
 template <class T, int kBytes>
 struct VecOf {

@@ -1,4 +1,4 @@
-// The inner loops of split_v for a contiguous input, which they read once and in order.
+// The inner loops of split_v for a contiguous input, each line of which they fetch once.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,7 @@ struct Piece {
 
   // Stretches that are too short to stream are first put together in the cache.
   bool is_staged() const { return streamed && bytes < kShortestStream; }
-  bool is_plain() const { return !streamed && bytes >= kVectorBytes; }
+  bool takes_strands() const { return !streamed && bytes >= kVectorBytes; }
 };
 
 // Deals a band of rows to all the pieces before it goes on to the next.
@@ -31,7 +31,7 @@ class Dealer {
     // Each piece's share of a band has to pay for starting its loop.
     int64_t share = 512, grain = 1;
     for (const Piece& piece : pieces) {
-      if (!piece.is_plain()) share = 4096;
+      if (!piece.takes_strands()) share = 4096;
       if (!piece.is_staged()) continue;
       grain = std::max(grain, kCacheLine / std::gcd<int64_t>(piece.bytes, kCacheLine));
       widest_staged_ = std::max(widest_staged_, piece.bytes);
@@ -65,25 +65,26 @@ class Dealer {
       const char* from = x_ + row * stride + piece.offset;
       char* to = piece.out + row * piece.bytes;
       const Axis strands{kCount, distance * stride, distance * piece.bytes};
-      if (piece.is_plain()) {
+      if (piece.takes_strands()) {
         for (int64_t i = 0; i < height; ++i, to += piece.bytes, from += stride) {
-          copy_together<kCount>(to, from, strands, piece.bytes);
+          copy_strands<kCount>(to, from, strands, piece.bytes);
         }
       } else {
         for (int i = 0; i < kCount; ++i, to += strands.weight, from += strands.stride) {
-          deal_band(piece, to, from, {height, stride, piece.bytes}, stage);
+          write_band(piece, to, from, {height, stride, piece.bytes}, stage);
         }
       }
     }
   }
 
-  static void deal_band(const Piece& piece, char* to, const char* from, Axis band, char* stage) {
+  static void write_band(const Piece& piece, char* to, const char* from, Axis band, char* stage) {
     if (!piece.streamed) return copy_rows(to, from, band, piece.bytes);
     if (piece.is_staged()) {
       copy_rows(stage, from, band, piece.bytes);
-      // Between them the pieces fetch the next band, which keeps the bus busy in both directions.
-      const int64_t ahead = band.size * band.stride + (band.size - 1) * piece.offset;
-      return stream(to, stage, band.size * piece.bytes, uintptr_t(from) + ahead);
+      // Each piece fetches as much of the next band as it writes of this one, after the shares of
+      // the pieces before it. That keeps the bus busy in both directions.
+      const uintptr_t next_band = uintptr_t(from) - piece.offset + band.size * band.stride;
+      return stream(to, stage, band.size * piece.bytes, next_band + band.size * piece.offset);
     }
     for (int64_t i = 0; i < band.size; ++i, to += band.weight, from += band.stride) {
       stream(to, from, piece.bytes, uintptr_t(from) + kStreamLookahead);

@@ -64,7 +64,7 @@ void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
 
   // Where pieces share pages, go a block at a time so that each is fetched once.
   const bool in_blocks = densest(layout.begin(), layout.rank()) == 0 && pieces.size() > 1 &&
-                         row_bytes / int64_t(pieces.size()) < kShortestStrand;
+                         row_bytes / pieces.size() < kPage;
   // 64 rows at a time pay for starting on each piece, and end on a whole line.
   const int64_t block_bytes = std::min<int64_t>(pieces.size(), 8) * (32 << 10);
   const int64_t block_rows = (block_bytes / row_bytes / 64 + 1) * 64;

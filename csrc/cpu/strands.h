@@ -4,21 +4,19 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <type_traits>
 
 #include "simd.h"
 
 namespace cann_cpu {
 
 constexpr int kStrands = 4;
-// Together they then stay within about one huge page, which is in the cache if Linux has just
+// Keeps a round of strands within about one huge page, which is in the cache if Linux has just
 // zeroed it.
 constexpr int64_t kLongestStrand = 512 << 10;
-// Shorter ones end before they are recognised as streams.
+// Less than this is not worth cutting out: it ends before it is recognised as a stream.
 constexpr int64_t kShortestStrand = 4 << 10;
-
-template <int kCount>
-using Count = std::integral_constant<int, kCount>;
+// How far ahead each of several strands reads.
+constexpr int64_t kStrandLookahead = 1024;
 
 // Calls `body(first, distance, count)` until it has seen each of `total` rows, of `bytes` each,
 // once. A call stands for `count` rows that are `distance` apart: kCount, or for leftovers 1.
@@ -26,11 +24,12 @@ template <int kCount = kStrands, class Body>
 CANN_INLINE void in_strands(int64_t total, int64_t bytes, Body body) {
   int64_t done = 0;
   while (int64_t length = std::min((total - done) / kCount, kLongestStrand / bytes)) {
-    if (length > kVectorBytes) length &= -kVectorBytes;  // so that all are aligned alike
-    for (int64_t row = done; row < done + length; ++row) body(row, length, Count<kCount>{});
+    // That many rows, of any width, make whole vectors, so all strands are aligned alike.
+    if (length > kVectorBytes) length &= -kVectorBytes;
+    for (int64_t row = done; row < done + length; ++row) body(row, length, Constant<kCount>{});
     done += kCount * length;
   }
-  for (; done < total; ++done) body(done, 0, Count<1>{});
+  for (; done < total; ++done) body(done, 0, Constant<1>{});
 }
 
 // Writes kRows rows, `pitch` apart and of at least a vector each, in step. `read(row, at)` gives

@@ -11,7 +11,7 @@ import torch
 import torch_cann_ops
 from tests.processes import run_forked
 from tests.records import BY_NAME, RECORDS, Call
-from tests.tensors import assert_same_bits
+from tests.tensors import assert_same_bits, random_bits
 
 
 def test_many_python_threads():
@@ -48,6 +48,17 @@ def test_group_list_changed_during_the_call():
         done.set()
         meddler.join()
     assert set(outcomes) == {"refused", "right"}
+
+
+def test_threads_keep_their_own_dequantisation_tables(threads):
+    y = random_bits((2**14, 512), torch.uint8)
+    scale, ends = torch.rand(len(y)) + 0.5, torch.arange(1, len(y) + 1)
+    with threads(1):
+        expected = torch_cann_ops.grouped_dequant(y, scale, ends, out_dtype=torch.bfloat16)
+    with threads(4):
+        for _ in range(10):
+            result = torch_cann_ops.grouped_dequant(y, scale, ends, out_dtype=torch.bfloat16)
+            assert torch.equal(result.view(torch.int16), expected.view(torch.int16))
 
 
 def argmin_of_rows(batch):
@@ -89,4 +100,36 @@ def test_threads_follow_pytorch_and_small_inputs_start_none(call):
         torch.set_num_threads(5)
         assert threads_started(2**12) == 0
         assert threads_started(2**22) == 4
+    """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "argmin(x)",
+        "broadcast_to(x, [2, -1])",
+        "split_v(x, [5, -1])",
+        "split_v(x.view(2, -1), [5, -1], 1)",
+        "split_v(x.view(-1, 64), [5, -1], 1)",
+        "div(x, torch.ones(1))",
+        "grouped_quant_max(x[None], torch.ones(1), torch.tensor([1]))",
+        "grouped_dequant(x[None].view(torch.uint8), torch.ones(1), torch.tensor([1]))",
+    ],
+)
+def test_every_thread_reads_its_share(call):
+    # Linux counts a fault against the thread that is first to read a page.
+    run_forked(f"""
+        import mmap, pathlib, torch
+        from torch_cann_ops import *
+
+        pages = 2048
+        memory = mmap.mmap(-1, pages * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        x = torch.frombuffer(memory, dtype=torch.float32)
+        torch.set_num_threads(4)
+        {call}
+        tasks = pathlib.Path("/proc/self/task").glob("*/stat")
+        faults = [int(task.read_text().rpartition(")")[2].split()[7]) for task in tasks]
+        assert sum(count > 0.9 * pages / 4 for count in faults) == 4, faults
     """)

@@ -84,6 +84,9 @@ def edges():
         for shape in ((300, 1031), (70001, 5), (37, 130, 67), (700, 40, 3)):
             for position, x in enumerate(layouts(shape, dtype, with_nans)):
                 yield from (Call(x, dim) for dim in (None, *range(len(shape)))[position % 2 :: 2])
+        # A thread starts between the two elements of a pair that is repeated.
+        pairs = tied((16, 1, 2), dtype)
+        yield from (Call(pairs.expand(16, 3501 + 32 * step, 2), 0) for step in range(3))
         for x in layouts((40, 7, 33), dtype, tied):
             yield from (Call(x, dim) for dim in (None, 0, 1, 2))
         highest = math.inf if dtype in FLOATS else torch.iinfo(dtype).max

@@ -84,7 +84,9 @@ class ByteTable {
   static constexpr int kRows = kSize / 16;
 
   Bytes16 rows_[kRows];
-  [[maybe_unused]] Bytes16 offsets_{};  // for each row, the sum of the middle rows' constants
+#if defined(__x86_64__)
+  Bytes16 offsets_;  // for each row, the sum of the middle rows' constants up to it
+#endif
   bool is_regular_ = false;
 };
 

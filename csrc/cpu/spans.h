@@ -32,10 +32,10 @@ class Reader {
         layout_(layout),
         item_(item),
         dense_(layout[densest(layout.begin(), layout.rank())]),
-        direct_(layout.count() == 1 || (layout[0].stride == item &&
-                                        (layout.rank() == 1 || layout[0].size * item >= 1024))),
+        direct_(is_direct(layout, item)),
         transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
-        capacity_(std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : 8192 / item)),
+        capacity_(
+            std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : kBufferBytes / item)),
         buffer_(direct_ ? 0 : capacity_ * item),
         cursor_(layout, 0) {
     // An input that soon repeats itself is gathered only once.
@@ -97,6 +97,17 @@ class Reader {
   }
 
  private:
+  static constexpr int64_t kBufferBytes = 8192;
+
+  // Whether runs are contiguous, and too long to gain from the buffer. A row that repeats gains
+  // more, since it is gathered only once.
+  static bool is_direct(const Layout& layout, int64_t item) {
+    if (layout[0].stride != item) return layout.count() == 1;
+    const bool one_row_repeats = layout.rank() == 2 && layout[1].stride == 0;
+    return layout.rank() == 1 ||
+           layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : 1024);
+  }
+
   const char* const data_;
   const Layout& layout_;
   const int64_t item_;

@@ -54,6 +54,11 @@ def edges():
             yield from (Call(x, away_from_zero(tile, dtype)) for tile in ((n,), (2, 1), (2, 2)))
         for x in layouts((66, 130, 38), dtype):
             yield Call(x, away_from_zero((19, 65, 33), dtype).permute(2, 1, 0))
+    # Rows that are just short enough to be repeated in a buffer, and just too long.
+    for width in (1023, 1024):
+        yield Call(
+            random_values((9, width), torch.float32), away_from_zero((width,), torch.float32)
+        )
     # Divisors that are both transposed and periodic.
     image = away_from_zero((1, 64, 64, 3), torch.float32).permute(0, 3, 1, 2)
     yield from (Call(random_values((7, 3, 64, 64), torch.float32), image) for _ in range(3))

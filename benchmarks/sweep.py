@@ -13,6 +13,7 @@ from . import peers, report
 from .inputs import divisors, groups, values
 
 ELEMENTS = 2**22
+MILLION = (1025, 1024)  # where the cost of the call still shows
 WIDTHS = (1, 2, 3, 7, 17, 65, 255, 1023, 4095)
 U8, F16, BF16, F32, F64 = torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
@@ -22,12 +23,13 @@ Cases = Iterator[tuple[str, Callable[[], peers.Case]]]
 
 
 def matrices(*dtypes: torch.dtype) -> Iterator[tuple[str, Make]]:
-    """Every width, with the dtypes in turn; then every dtype when wide; then other layouts."""
+    """Every width, with the dtypes in turn; then every dtype at two sizes; then other layouts."""
     for position, width in enumerate(WIDTHS):
         dtype = dtypes[position % len(dtypes)]
         yield f"{name_of(dtype)}, width {width}", partial(values, (ELEMENTS // width, width), dtype)
     for dtype in dtypes:
         yield f"{name_of(dtype)}, 2048 x 2048", partial(values, (2048, 2048), dtype)
+        yield f"{name_of(dtype)}, 1025 x 1024", partial(values, MILLION, dtype)
     views = {
         "transposed": ((2048, 2048), lambda x: x.T),
         "transposed, odd": ((1365, 3071), lambda x: x.T),
@@ -72,6 +74,8 @@ def broadcast_cases() -> Cases:
         ):
             name = f"{name_of(dtype)}, {list(shape)} to {list(target)}"
             yield name, partial(case, shape, target, dtype)
+    for dtype in (F32, BF16, U8, F64):
+        yield f"{name_of(dtype)}, [1024] to {[*MILLION]}", partial(case, (1024,), MILLION, dtype)
     for name, make in (*matrices(F32, BF16, U8, F64), *cubes(F32)):
         if "width" not in name or "transposed" in name:
             yield f"{name}, twice", lambda m=make: peers.broadcast_to(x := m(), (2, *x.shape))

@@ -10,10 +10,6 @@
 
 namespace cann_cpu {
 
-// The magnitude of 2^exponent.
-constexpr int16_t power(int exponent) { return (127 + exponent) * 128; }
-constexpr int16_t kInfinity = power(128);
-
 template <int kMantissaBits, int kBias, int kLargestCode>
 struct Fp8 {
   static constexpr bool kHasNegativeZero = true;

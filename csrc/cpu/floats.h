@@ -89,6 +89,10 @@ struct Values {
   CANN_INLINE U16 lower() const { return zip_halves<0>(even, odd); }
 };
 
+// The upper half of 2^exponent.
+constexpr int16_t power(int exponent) { return (127 + exponent) * 128; }
+constexpr int16_t kInfinity = power(128);
+
 CANN_INLINE Values operator/(Values a, Values b) { return {a.even / b.even, a.odd / b.odd}; }
 
 CANN_INLINE Values load_bfloat16_pairs(const char* from) {
@@ -147,7 +151,7 @@ CANN_INLINE void store_as(char* to, Values v) {
   static_assert(std::is_same_v<T, BFloat16>);
   const U16 upper = U16(v.upper());
   const U16 rounds_up = U16((v.lower() | (upper & 1)) > 0x8000);
-  store(to, (upper - rounds_up) | U16(I16(upper & 0x7FFF) > 0x7F80));
+  store(to, (upper - rounds_up) | U16(I16(upper & 0x7FFF) > kInfinity));
 }
 
 template <class T>

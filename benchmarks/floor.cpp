@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "output.h"
+#include "scratch.h"
 #include "strands.h"
 
 namespace {
@@ -26,7 +27,8 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
   const auto take = [&](int64_t turn) CANN_INLINE_LAMBDA {
     for (int64_t i = turn * reads; i < std::min((turn + 1) * reads, in_lines); ++i) {
       Words a, b;
-      __builtin_prefetch(in + i * kLine + (in_order ? 2048 : cann_cpu::kStrandLookahead));
+      cann_cpu::prefetch(in + i * kLine,
+                         in_order ? cann_cpu::kLookahead : cann_cpu::kStrandLookahead);
       std::memcpy(&a, in + i * kLine, sizeof a);
       std::memcpy(&b, in + i * kLine + sizeof a, sizeof b);
       even ^= a;

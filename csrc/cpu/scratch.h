@@ -23,9 +23,11 @@ class Scratch {
   std::unique_ptr<char[]> bytes_;
 };
 
+constexpr int64_t kLookahead = 2048;
+
 // Asks for the line `distance` bytes on, which need not be there. The CPU's own prefetcher starts
 // afresh on every page.
-CANN_INLINE void prefetch(const char* data, int64_t distance = 2048) {
+CANN_INLINE void prefetch(const char* data, int64_t distance = kLookahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(data) + distance));
 }
 

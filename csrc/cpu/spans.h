@@ -98,6 +98,7 @@ class Reader {
 
  private:
   static constexpr int64_t kBufferBytes = 8192;
+  static constexpr int64_t kShortestDirectRun = 1024;
 
   // Whether runs are contiguous, and too long to gain from the buffer. A row that repeats gains
   // more, since it is gathered only once.
@@ -105,7 +106,7 @@ class Reader {
     if (layout[0].stride != item) return layout.count() == 1;
     const bool one_row_repeats = layout.rank() == 2 && layout[1].stride == 0;
     return layout.rank() == 1 ||
-           layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : 1024);
+           layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : kShortestDirectRun);
   }
 
   const char* const data_;

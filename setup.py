@@ -21,10 +21,10 @@ if platform.machine() == "x86_64":
 
 def extension(name: str, folder: str, flags: list[str], libraries: Sequence[str] = ()) -> Extension:
     return Extension(
-        f"torch_cann_ops.{folder}.{name}",
+        f"torch_cann_ops.{name}",
         sources=sorted(glob(f"csrc/{folder}/*.cpp")),
-        depends=sorted(glob(f"csrc/{folder}/*.h")),
-        define_macros=[("Py_LIMITED_API", "0x030A0000"), ("CANN_MODULE", name)],
+        depends=sorted(glob(f"csrc/{folder}/*.h") + glob("csrc/common/*.h")),
+        define_macros=[("Py_LIMITED_API", "0x030A0000")],
         extra_compile_args=[*FLAGS, *flags],
         libraries=[*libraries],
         language="c++",
@@ -32,14 +32,19 @@ def extension(name: str, folder: str, flags: list[str], libraries: Sequence[str]
     )
 
 
+KERNELS = [
+    extension(f"cpu._{isa}", "cpu", [f"-DCANN_MODULE=_{isa}", *flags])
+    for isa, flags in INSTRUCTION_SETS.items()
+]
+
+
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.parallel = self.parallel or True
         if self.has_openmp():
-            for ext in self.extensions:
-                if ".cpu." in ext.name:
-                    ext.extra_compile_args.append("-fopenmp")
-                    ext.extra_link_args.append("-fopenmp")
+            for ext in KERNELS:
+                ext.extra_compile_args.append("-fopenmp")
+                ext.extra_link_args.append("-fopenmp")
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
@@ -64,8 +69,9 @@ class BuildExtensions(build_ext):
 
 setup(
     ext_modules=[
-        *(extension(f"_{isa}", "cpu", flags) for isa, flags in INSTRUCTION_SETS.items()),
-        extension("_bridge", "npu", [], libraries=["dl"]),
+        *KERNELS,
+        extension("cpu._memo", "memo", []),
+        extension("npu._bridge", "npu", [], libraries=["dl"]),
     ],
     cmdclass={"build_ext": BuildExtensions},
     options={"bdist_wheel": {"py_limited_api": "cp310"}},

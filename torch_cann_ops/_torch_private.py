@@ -41,6 +41,13 @@ is_forward_mode_enabled = torch._C._is_fwd_grad_enabled
 
 #: The attribute of a tensor that holds the address of its ``TensorImpl``.
 IMPL_ATTRIBUTE = "_cdata"
+#: The members of ``Getters`` in csrc/common/layouts.h, from PyTorch's stable C interface.
+LAYOUT_GETTERS = (
+    *(f"aoti_torch_get_{name}" for name in ("device_type", "device_index", "dtype", "dim")),
+    *(f"aoti_torch_get_{name}" for name in ("storage_offset", "storage_size", "sizes", "strides")),
+)
+#: A file that links them.
+EXTENSION_PATH = torch._C.__file__
 
 #: Inductor's allocator: ``(sizes, strides, dtype)``, as tuples. It skips the dispatcher.
 empty_strided_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]

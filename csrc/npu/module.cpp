@@ -8,27 +8,16 @@ namespace {
 
 PyObject* aclnn_error = nullptr;
 
-// CANN's messages need not be UTF-8.
-void set_error(PyObject* type, const std::exception& error) {
-  const char* text = error.what();
-  const Reference message(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
-  if (message) PyErr_SetObject(type, message.get());
-}
-
 template <typename Body>
-PyObject* with_python_errors(Body body) {
-  try {
-    return body();
-  } catch (const PythonError& error) {
-    PyErr_Restore(error.type, error.value, error.traceback);
-  } catch (const CannError& error) {
-    set_error(aclnn_error, error);
-  } catch (const std::invalid_argument& error) {
-    set_error(PyExc_TypeError, error);
-  } catch (const std::exception& error) {
-    set_error(PyExc_RuntimeError, error);
-  }
-  return nullptr;
+PyObject* with_cann_errors(Body body) {
+  return with_python_errors([&]() -> PyObject* {
+    try {
+      return body();
+    } catch (const CannError& error) {
+      set_error(aclnn_error, error);
+      return nullptr;
+    }
+  });
 }
 
 PyObject* find(PyObject* arguments) {
@@ -100,7 +89,7 @@ PyObject* plan(PyObject* arguments) {
 }
 
 PyObject* replay(PyObject* self, PyObject* args, PyObject* kwargs) {
-  return with_python_errors([&] { return from_capsule<Replayer>(self).call(args, kwargs); });
+  return with_cann_errors([&] { return from_capsule<Replayer>(self).call(args, kwargs); });
 }
 
 PyObject* replayer(PyObject* arguments) {
@@ -116,7 +105,7 @@ PyObject* replayer(PyObject* arguments) {
 
 template <PyObject* (*function)(PyObject*)>
 PyObject* guarded(PyObject* /*module*/, PyObject* arguments) {
-  return with_python_errors([&] { return function(arguments); });
+  return with_cann_errors([&] { return function(arguments); });
 }
 
 PyMethodDef methods[] = {

@@ -1,16 +1,12 @@
 // Tensors without Python: through PyTorch's stable C interface, and torch_npu's exports.
 #pragma once
 
+#include "../common/layouts.h"
 #include "cann.h"
-#include "capi.h"
 
 namespace cann_npu {
 
-// Mirrors at::Tensor, which is one pointer and is returned through memory. It owns nothing.
-struct Tensor {
-  ~Tensor() {}
-  void* impl;
-};
+using namespace cann_common;
 
 // Mirrors c10::IntArrayRef.
 struct Sizes {
@@ -20,12 +16,7 @@ struct Sizes {
 
 // In the order in which `connect_tensors` takes their addresses.
 struct TensorFunctions {
-  template <typename Value>
-  using Getter = int32_t (*)(const Tensor*, Value*);
-
-  Getter<int32_t> device_type, device_index, dtype;
-  Getter<int64_t> rank, offset, storage_bytes;
-  Getter<const int64_t*> sizes, strides;
+  Getters getters;
   Getter<void*> data;
   int32_t (*reinterpret)(const Tensor*, int64_t rank, const int64_t* sizes, const int64_t* strides,
                          int64_t offset, Tensor** view);
@@ -40,17 +31,5 @@ struct TensorFunctions {
 };
 
 using OwnedTensor = std::unique_ptr<Tensor, decltype(TensorFunctions::delete_tensor)>;
-
-inline void check(int32_t failed) {
-  if (failed)
-    throw std::runtime_error("a function of PyTorch's C interface failed, and logged why");
-}
-
-template <typename Value>
-Value get(TensorFunctions::Getter<Value> getter, const Tensor& tensor) {
-  Value value;
-  check(getter(&tensor, &value));
-  return value;
-}
 
 }  // namespace cann_npu

@@ -3,7 +3,17 @@ from torch import Tensor
 
 from ..meta.argmin import check
 from . import native
-from .results import allocate
+from .memo import by_layout
+from .results import Result, allocate, contiguous
+
+
+@by_layout
+def _plan(
+    x: Tensor, dim: int | None, keepdim: bool, out_dtype: torch.dtype | None
+) -> tuple[native.Layout, int, Result, int]:
+    shape, dtype, dim = check(x, dim, keepdim, out_dtype)
+    axis = -1 if dim is None else dim
+    return native.describe("argmin", "x", x), axis, contiguous(shape, dtype), native.CODES[dtype]
 
 
 def kernel(
@@ -13,13 +23,9 @@ def kernel(
     *,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    shape, dtype, dim = check(x, dim, keepdim, out_dtype)
-    out = allocate("argmin", shape, dtype)
+    layout, axis, result, code = _plan(x, dim, keepdim, out_dtype)
+    out = allocate("argmin", result)
     native.kernels.argmin(
-        native.describe("argmin", "x", x),
-        -1 if dim is None else dim,
-        out.data_ptr(),
-        native.CODES[dtype],
-        torch.get_num_threads(),
+        (x.data_ptr(), *layout), axis, out.data_ptr(), code, torch.get_num_threads()
     )
     return out

@@ -4,7 +4,26 @@ from torch import Tensor
 from ..meta.grouped_dequant import OP, check
 from ..meta.groups import read_ends
 from . import native
-from .results import allocate
+from .memo import by_layout
+from .results import Result, allocate, contiguous
+
+
+@by_layout
+def _plan(
+    y: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    out_dtype: torch.dtype | None,
+    group_list_type: int,
+) -> tuple[native.Layout, native.Layout, int, Result, int]:
+    _, dtype = check(y, scale, group_list, out_dtype, group_list_type)
+    return (
+        native.describe(OP, "y", y),
+        native.describe(OP, "scale", scale),
+        y.shape[0],
+        contiguous(y.shape, dtype),
+        native.CODES[dtype],
+    )
 
 
 def kernel(
@@ -16,15 +35,17 @@ def kernel(
     group_list_type: int = 0,
     padded: bool = False,
 ) -> Tensor:
-    _, dtype = check(y, scale, group_list, out_dtype, group_list_type)
-    ends = read_ends(OP, group_list, y.shape[0], group_list_type, padded)
-    out = allocate(OP, (*y.shape,), dtype)
+    y_layout, scale_layout, rows, result, code = _plan(
+        y, scale, group_list, out_dtype, group_list_type
+    )
+    ends = read_ends(OP, group_list, rows, group_list_type, padded)
+    out = allocate(OP, result)
     native.kernels.grouped_dequant(
-        native.describe(OP, "y", y),
-        native.describe(OP, "scale", scale),
+        (y.data_ptr(), *y_layout),
+        (scale.data_ptr(), *scale_layout),
         ends,
         out.data_ptr(),
-        native.CODES[dtype],
+        code,
         torch.get_num_threads(),
     )
     return out

@@ -18,6 +18,9 @@ _DTYPES = (
 CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
 _OPAQUE = len(_DTYPES)
 
+#: An input's dtype code, item size, shape and strides. A kernel takes them after its address.
+Layout = tuple[int, int, torch.Size, tuple[int, ...]]
+
 
 def load(isa: str) -> ModuleType:
     try:
@@ -49,8 +52,7 @@ isa = _choose()
 kernels = load(isa)
 
 
-def describe(op: str, name: str, x: Tensor) -> tuple[int, int, int, torch.Size, tuple[int, ...]]:
-    """A kernel's input. The caller keeps ``x`` alive."""
+def describe(op: str, name: str, x: Tensor) -> Layout:
     check_storage(op, name, x)
     dtype = x.dtype
-    return x.data_ptr(), CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()
+    return CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()

@@ -11,6 +11,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from .._torch_private import LAYOUT_GETTERS
+
 #: The members of ``TaskQueue`` in csrc/npu/task_queue.h: ``OpCommand::RunOpApiV2``,
 #: ``getCurrentNPUStream`` and ``NPUStream::stream(bool)``. The same from torch_npu 2.7.1 to 2.13.
 TASK_QUEUE_SYMBOLS = (
@@ -24,8 +26,7 @@ TASK_QUEUE_SYMBOLS = (
 #: ``get_npu_format``, ``apply_tensor_without_format`` and ``allocate_workspace``. The third is
 #: exported from 2.7.1.post4, 2.9.0.post2 and 2.10.0 on, as is ``QUEUE_LEVEL_SYMBOL``.
 TENSOR_SYMBOLS = (
-    *(f"aoti_torch_get_{name}" for name in ("device_type", "device_index", "dtype", "dim")),
-    *(f"aoti_torch_get_{name}" for name in ("storage_offset", "storage_size", "sizes", "strides")),
+    *LAYOUT_GETTERS,
     "aoti_torch_get_data_ptr",
     "aoti_torch__reinterpret_tensor",
     "aoti_torch_delete_tensor_object",

@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <vector>
 
-namespace cann_npu {
+namespace cann_common {
 
 // Carries the pending Python exception out to the module, so that destructors run with none set.
 struct PythonError {
@@ -41,6 +41,28 @@ Result checked(Result result) {
   return result;
 }
 
+// A message need not be UTF-8.
+inline void set_error(PyObject* type, const std::exception& error) {
+  const char* text = error.what();
+  const Reference message(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
+  if (message) PyErr_SetObject(type, message.get());
+}
+
+// What `body` returns; or null, with what it threw set as Python's error.
+template <typename Body>
+PyObject* with_python_errors(Body body) {
+  try {
+    return body();
+  } catch (const PythonError& error) {
+    PyErr_Restore(error.type, error.value, error.traceback);
+  } catch (const std::invalid_argument& error) {
+    set_error(PyExc_TypeError, error);
+  } catch (const std::exception& error) {
+    set_error(PyExc_RuntimeError, error);
+  }
+  return nullptr;
+}
+
 inline int64_t to_integer(PyObject* object) {
   const int64_t value = PyLong_AsLongLong(object);
   if (value == -1 && PyErr_Occurred()) throw PythonError();
@@ -68,7 +90,7 @@ template <typename Functions>
 Functions to_functions(PyObject* sequence) {
   const std::vector<void*> addresses = to_vector(sequence, to_pointer);
   if (addresses.size() * sizeof(void*) != sizeof(Functions)) {
-    throw std::invalid_argument("the bridge was given the wrong number of addresses");
+    throw std::invalid_argument("the extension was given the wrong number of addresses");
   }
   Functions functions;
   std::memcpy(&functions, addresses.data(), sizeof functions);
@@ -91,4 +113,4 @@ const Value& from_capsule(PyObject* capsule) {
   return *static_cast<Value*>(checked(PyCapsule_GetPointer(capsule, Value::kName)));
 }
 
-}  // namespace cann_npu
+}  // namespace cann_common

@@ -1,5 +1,6 @@
 """Every op over dtypes, dims, odd widths, layouts and skewed groups, to find the worst case."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -76,6 +77,11 @@ def broadcast_cases() -> Cases:
             yield name, partial(case, shape, target, dtype)
     for dtype in (F32, BF16, U8, F64):
         yield f"{name_of(dtype)}, [1024] to {[*MILLION]}", partial(case, (1024,), MILLION, dtype)
+    # Attention heads that share their keys, from a short context to a long one.
+    for width, copies in itertools.product((2**12, 2**17), (4, 8)):
+        heads = ELEMENTS // (copies * width)
+        shape, target = (heads, 1, width), (heads, copies, width)
+        yield f"bfloat16, {list(shape)} to {list(target)}", partial(case, shape, target, BF16)
     for name, make in (*matrices(F32, BF16, U8, F64), *cubes(F32)):
         if "width" not in name or "transposed" in name:
             yield f"{name}, twice", lambda m=make: peers.broadcast_to(x := m(), (2, *x.shape))

@@ -24,14 +24,13 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
   const bool in_stretches = outermost.stride == 0 &&
                             outermost.weight * x.item > 2 * kStretchBytes &&
                             densest(layout.begin(), layout.rank()) == 0;
-  const int64_t count = in_stretches ? outermost.weight : layout.count();
+  const Axis copies = in_stretches ? outermost : kOnce;
+  const int64_t count = layout.count() / copies.size;
   const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
   parallel_for(count, part_count(bytes, threads), threads, [&](int, int64_t begin, int64_t end) {
     for (; begin < end; begin += stretch) {
       const int64_t stop = std::min(begin + stretch, end);
-      for (int64_t copy = 0; copy < layout.count(); copy += count) {
-        gather_result(x.data, layout, x.item, begin, stop, out + (copy + begin) * x.item, streamed);
-      }
+      gather_result(x.data, layout, x.item, begin, stop, out + begin * x.item, streamed, copies);
     }
   });
 }

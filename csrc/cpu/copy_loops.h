@@ -101,11 +101,35 @@ CANN_HOT_LOOP void copy_narrow_rows(char* to, const char* from, Axis rows, int64
 
 // Copies kRows rows of at least a vector, as far apart as `steps` says. Unlike memcpy it never
 // bypasses the cache: that is for prepare_output to decide.
-template <int kRows>
-CANN_INLINE void copy_strands(char* to, const char* from, Axis steps, int64_t bytes) {
-  write_rows<kRows, 1>(to, steps.weight, bytes, [=](int row, int64_t at) CANN_INLINE_LAMBDA {
+template <int kRows, int kCopies = 1>
+CANN_INLINE void copy_strands(char* to, const char* from, Axis steps, int64_t bytes,
+                              Copies<kCopies> copies = {}) {
+  const auto read = [=](int row, int64_t at) CANN_INLINE_LAMBDA {
     return load_bytes<kVectorBytes>(from + row * steps.stride + at);
-  });
+  };
+  write_rows<kRows, 1>(to, steps.weight, bytes, read, copies);
+}
+
+template <int kCopies>
+CANN_HOT_LOOP void fan_out_rows(char* to, const char* from, Axis rows, Copies<kCopies> copies,
+                                int64_t unit) {
+  const auto body = [=](int64_t row, int64_t distance, auto count) CANN_INLINE_LAMBDA {
+    const Axis steps{count, distance * rows.stride, distance * rows.weight};
+    copy_strands<decltype(count)::value>(to + row * rows.weight, from + row * rows.stride, steps,
+                                         unit, copies);
+  };
+  if (unit < 2 * kShortestStrand) return in_strands<2, true>(rows.size, kCopies * unit, body);
+  for (int64_t row = 0; row < rows.size; ++row) body(row, 0, Constant<1>{});
+}
+
+// Copies `unit` bytes, at least a vector, for each step along `rows` and each of at least two
+// `copies`. One read serves two copies, or the last three.
+inline void fan_out(char* to, const char* from, Axis rows, Axis copies, int64_t unit) {
+  const int64_t pairs = copies.size / 2 - copies.size % 2;
+  for (int64_t pair = 0; pair < pairs; ++pair, to += 2 * copies.weight) {
+    fan_out_rows(to, from, rows, Copies<2>{copies.weight}, unit);
+  }
+  if (copies.size % 2 != 0) fan_out_rows(to, from, rows, Copies<3>{copies.weight}, unit);
 }
 
 // Copies `unit` bytes, at least a vector, for each step along `rows` and, inside that, `inner`.

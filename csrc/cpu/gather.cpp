@@ -81,6 +81,21 @@ void copy_box(char* to, const char* from, Box& box) {
       return box.walk(to, from, 1, dense, kBandBytes / stride, band);
     }
   }
+  // What is broadcast, and too large for the innermost cache, is read once for several copies.
+  if (columns.stride == 0 && unit >= kShortestStrand) {
+    const bool as_strands = columns.size >= kStrands && unit <= kLongestStrand;
+    return box.walk(to, from, 0, 0, INT64_MAX, [&](char* target, const char* source, Axis copies) {
+      as_strands ? copy_rows(target, source, copies, unit)
+                 : fan_out(target, source, kOnce, copies, unit);
+    });
+  }
+  if (outermost.stride == 0 && unit >= kVectorBytes && box.rank > 1 &&
+      outermost.weight >= 2 * kShortestStrand) {
+    --box.rank;
+    return box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
+      fan_out(target, source, rows, outermost, unit);
+    });
+  }
   // Where the innermost axis is too short to be cut into strands, the next one is.
   if (unit >= kVectorBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
       columns.size * unit < kLongestStrand) {

@@ -164,16 +164,18 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
 
 // Like gather, for a result that prepare_output has said whether to stream.
 inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
-                          int64_t end, char* to, bool streamed) {
-  if (!streamed) return gather(from, layout, item, begin, end, to);
-  // So that the reader's windows start on lines.
-  const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
-  if (begin < aligned) gather(from, layout, item, begin, aligned, to);
-  Reader reader(from, layout, item);
-  for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
-    stream(to + (position - begin) * item, data[0], count * item,
-           uintptr_t(data[0]) + kStreamLookahead);
-  });
+                          int64_t end, char* to, bool streamed, Axis batch = kOnce) {
+  if (!streamed) return gather(from, layout, item, begin, end, to, batch);
+  for (int64_t i = 0; i < batch.size; ++i, from += batch.stride, to += batch.weight * item) {
+    // So that the reader's windows start on lines.
+    const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
+    if (begin < aligned) gather(from, layout, item, begin, aligned, to);
+    Reader reader(from, layout, item);
+    for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
+      stream(to + (position - begin) * item, data[0], count * item,
+             uintptr_t(data[0]) + kStreamLookahead);
+    });
+  }
 }
 
 // Calls `step(out, in...)` on blocks of kBlock elements until `count` are done. The last block

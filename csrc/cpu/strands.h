@@ -15,32 +15,46 @@ constexpr int kStrands = 4;
 constexpr int64_t kLongestStrand = 512 << 10;
 // Less than this is not worth cutting out: it ends before it is recognised as a stream.
 constexpr int64_t kShortestStrand = 4 << 10;
+// Strands at the same place in their pages would compete for one set of the cache.
+constexpr int64_t kStagger = kPage / kStrands + kCacheLine;
 // How far ahead each of several strands reads.
 constexpr int64_t kStrandLookahead = 1024;
 
 // Calls `body(first, distance, count)` until it has seen each of `total` rows, of `bytes` each,
 // once. A call stands for `count` rows that are `distance` apart: kCount, or for leftovers 1.
-template <int kCount = kStrands, class Body>
+// An odd distance keeps strands from evicting each other where there are too many for a cache set.
+template <int kCount = kStrands, bool kOddDistance = false, class Body>
 CANN_INLINE void in_strands(int64_t total, int64_t bytes, Body body) {
   int64_t done = 0;
   while (int64_t length = std::min((total - done) / kCount, kLongestStrand / bytes)) {
     // That many rows, of any width, make whole vectors, so all strands are aligned alike.
     if (length > kVectorBytes) length &= -kVectorBytes;
+    if (kOddDistance && bytes % kVectorBytes == 0 && length > 8) length -= 1 - length % 2;
     for (int64_t row = done; row < done + length; ++row) body(row, length, Constant<kCount>{});
     done += kCount * length;
   }
   for (; done < total; ++done) body(done, 0, Constant<1>{});
 }
 
+// Everything goes to kCount places, which are `spacing` apart.
+template <int kCount>
+struct Copies {
+  int64_t spacing;
+};
+
 // Writes kRows rows, `pitch` apart and of at least a vector each, in step. `read(row, at)` gives
 // the vector that belongs `at` bytes into a row, which is a multiple of kUnit.
-template <int kRows, int kUnit, class Read>
-CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Read read) {
-  const auto write = [&](int64_t at, int64_t count) CANN_INLINE_LAMBDA {
+template <int kRows, int kUnit, int kCopies, class Read>
+CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Copies<kCopies> copies,
+                                Read read) {
+  const auto write = [&](int64_t at, int count) CANN_INLINE_LAMBDA {
 #pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) {
-      for (int i = 0; i < count; i += kVectorBytes) {
-        store(to + row * pitch + at + i, read(row, at + i));
+      decltype(read(row, at)) held[kCacheLine / kVectorBytes];
+      for (int i = 0; i < count; i += kVectorBytes) held[i / kVectorBytes] = read(row, at + i);
+      for (int copy = 0; copy < kCopies; ++copy) {
+        char* const target = to + row * pitch + copy * copies.spacing + at;
+        for (int i = 0; i < count; i += kVectorBytes) store(target + i, held[i / kVectorBytes]);
       }
     }
   };
@@ -56,18 +70,21 @@ CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Read rea
 }
 
 // The same, except that a row by itself is cut into strands.
-template <int kRows, int kUnit, class Read>
-CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read) {
+template <int kRows, int kUnit, int kCopies = 1, class Read>
+CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read,
+                            Copies<kCopies> copies = {}) {
+  constexpr int kCuts = kCopies == 1 ? kStrands : 2;  // Each copy is a stream too.
   int64_t done = 0;
-  while (kRows == 1 && bytes - done >= kStrands * kShortestStrand) {
-    const int64_t share = (bytes - done - kVectorBytes) / kStrands & -kCacheLine;
-    const int64_t length = std::min(share, kLongestStrand);
-    write_together<kStrands, kUnit>(to + done, length, length, [&](int strand, int64_t at) {
+  while (kRows == 1 && bytes - done >= kCuts * kShortestStrand) {
+    const int64_t share = (bytes - done - kVectorBytes) / kCuts & -kCacheLine;
+    int64_t length = std::min(share, kLongestStrand);
+    if (length > 4 * kShortestStrand) length -= (length - kStagger) % kPage;
+    write_together<kCuts, kUnit>(to + done, length, length, copies, [&](int strand, int64_t at) {
       return read(0, done + strand * length + at);
     });
-    done += kStrands * length;
+    done += kCuts * length;
   }
-  write_together<kRows, kUnit>(to + done, pitch, bytes - done,
+  write_together<kRows, kUnit>(to + done, pitch, bytes - done, copies,
                                [&](int row, int64_t at) { return read(row, done + at); });
 }
 

@@ -24,6 +24,7 @@ HOT_LOOPS = {
     "grouped_dequant": (r"::divide_codes<", [r"fdiv\s+v\d+\.4s"]),
     "grouped_dequant, by table": (r"::look_up_codes<", [r"tbl\s+v", r"tbx\s+v"]),
     "copies": (r"::(copy_wide_rows|Dealer::deal)\(", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),
+    "copies to several places": (r"::fan_out_rows<", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),
     "copies of narrow rows": (r"::compact_rows\(", [r"tbl\s+v"]),
     "splats": (r"::splat_wide_rows<", [r"st[rp]\s+q\d+"]),
     "transposition": (r"::transpose_band<", [r"zip1\s+v", r"zip2\s+v"]),

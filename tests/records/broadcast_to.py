@@ -60,6 +60,12 @@ def edges():
         yield Call(random_bits((rows, 1, width), torch.uint8), [rows, 2, width])
     # Large enough to be repeated a stretch at a time.
     yield from (Call(x, [3, -1, -1]) for x in layouts((401, 503), torch.float32, random_bits))
+    # One read serves two or three copies: of each row in turn, or of all the rows.
+    for copies in (2, 3, 4, 7):
+        for width in (33, 64, 4095, 4096, 8191, 8192, 8257, 40001, 524_353):
+            x = random_bits((150_000 // width + 2, width + 5), torch.uint8)[:, :width]
+            yield Call(x[:, None], [-1, copies, -1])
+            yield Call(x, [copies, -1, -1])
 
 
 def bad_calls():

@@ -4,6 +4,7 @@ python benchmarks/overhead.py
 """
 
 import argparse
+import itertools
 import statistics
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from collections.abc import Callable
 
 import torch
 
-import torch_cann_ops  # noqa: F401 (registers the ops)
+from torch_cann_ops.cpu.memo import CAPACITY
 
 IMPORT = """
 import sys, time, torch
@@ -39,9 +40,12 @@ def tiny_calls() -> dict[str, Callable[[], object]]:
     scale, ends = torch.ones(2), torch.tensor([3, 8])
     y, _ = cann.grouped_quant_max(x, scale, ends)
     weight = divisor.clone().requires_grad_()
+    # Too many to be remembered, so each call is checked afresh.
+    strided = itertools.cycle([torch.randn(8, 17 + gap)[:, :16] for gap in range(2 * CAPACITY)])
     return {
         "torch.argmin": lambda: torch.argmin(x, 1),
         "argmin": lambda: cann.argmin(x, 1),
+        "argmin, with new strides each time": lambda: cann.argmin(next(strided), 1),
         "broadcast_to": lambda: cann.broadcast_to(x, [2, 8, 16]),
         "split_v": lambda: cann.split_v(x, [4, 12], 1),
         "split_v_dynamic": lambda: cann.split_v_dynamic(x, sizes, 1),

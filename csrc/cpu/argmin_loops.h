@@ -39,7 +39,7 @@ struct ArgminLoops {
   static constexpr int64_t kItem = sizeof(Key), kWidth = kLanes<Key>;
   static constexpr Key kHighest = std::numeric_limits<Key>::max();
   static constexpr int64_t kShortRow = std::min<int64_t>(16 * kWidth, kHighest);
-  static constexpr int kRowsAtOnce = 4;
+  static constexpr int kRowsAtOnce = 8;
 
   struct Best {
     Key key;

@@ -18,7 +18,7 @@ constexpr int64_t kShortestStrand = 4 << 10;
 // Strands at the same place in their pages would compete for one set of the cache.
 constexpr int64_t kStagger = kPage / kStrands + kCacheLine;
 // How far ahead each of several strands reads.
-constexpr int64_t kStrandLookahead = 1024;
+constexpr int64_t kStrandLookahead = 512;
 
 // Calls `body(first, distance, count)` until it has seen each of `total` rows, of `bytes` each,
 // once. A call stands for `count` rows that are `distance` apart: kCount, or for leftovers 1.

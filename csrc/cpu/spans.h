@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "gather.h"
 #include "layout.h"
@@ -38,23 +39,26 @@ class Reader {
             std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : kBufferBytes / item)),
         buffer_(direct_ ? 0 : capacity_ * item),
         cursor_(layout, 0) {
-    // An input that soon repeats itself is gathered only once.
-    const Axis outermost = layout[layout.rank() - 1];
-    if (!direct_ && outermost.stride == 0 && 2 * outermost.weight <= capacity_) {
-      period_ = outermost.weight;
-      gather(data, layout, item, 0, capacity_, buffer_.get());
+    if (direct_) return;
+    for (const Axis& axis : layout) {
+      const int64_t reach = axis.size * axis.weight;
+      const bool pays = reach == layout.count() || (!transposed_ && reach >= 2 * capacity_);
+      if (axis.stride == 0 && 2 * axis.weight <= capacity_ && pays) repeat_ = {axis.weight, reach};
     }
   }
 
   // Whether reading in row-major order would use only part of each cache line. If so, a tile of
   // rows `pitch()` apart uses all of it.
-  bool wants_tiles() const { return period_ == 0 && transposed_ && dense_.weight > kTileWidth; }
+  bool wants_tiles() const { return !repeat_.period && transposed_ && dense_.weight > kTileWidth; }
   int64_t pitch() const { return dense_.weight; }
   int64_t rows_from(int64_t first) const { return dense_.size - first / pitch() % dense_.size; }
 
   void start(const Tile& tile) {
     tiled_ = tile.rows > 1 && wants_tiles() && tile.pitch == pitch() &&
              tile.rows <= rows_from(tile.first);
+    // The rows of a tile may each repeat something else.
+    repeating_ = repeat_.period > 0 && (tile.rows == 1 || repeat_.reach == layout_.count());
+    if (!repeating_) repeat_.held = -1;
     window_ = {tile.first, tiled_ ? tile.width : 0, tile.rows, tile.pitch};
     if (tiled_) {
       gather(data_, layout_, item_, tile.first, tile.first + tile.width, buffer_.get(),
@@ -82,11 +86,7 @@ class Reader {
       const int64_t column = position - window_.first - row * window_.pitch;
       return {buffer_.get() + (row * window_.width + column) * item_, window_.width - column};
     }
-    if (period_ > 0) {
-      const int64_t phase = position % period_, count = capacity_ - phase;
-      // Whole lines, so that an aligned result stays so.
-      return {buffer_.get() + phase * item_, count < kCacheLine ? count : count & -kCacheLine};
-    }
+    if (repeating_) return read_repeat(position);
     if (position >= window_.first + window_.width) {
       window_.first = position;
       window_.width = std::min(capacity_, limit - position);
@@ -98,7 +98,13 @@ class Reader {
 
  private:
   static constexpr int64_t kBufferBytes = 8192;
-  static constexpr int64_t kShortestDirectRun = 1024;
+  static constexpr int64_t kShortestDirectRun = 512;
+
+  // `reach` elements that repeat every `period`, so that one gather serves them all.
+  struct Repeat {
+    int64_t period = 0, reach = 0;
+    int64_t held = -1;  // the first element of the reach that is in the buffer
+  };
 
   // Whether runs are contiguous, and too long to gain from the buffer. A row that repeats gains
   // more, since it is gathered only once.
@@ -109,6 +115,17 @@ class Reader {
            layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : kShortestDirectRun);
   }
 
+  Span read_repeat(int64_t position) {
+    const int64_t first = position - position % repeat_.reach;
+    if (std::exchange(repeat_.held, first) != first) {
+      gather(data_, layout_, item_, first, first + capacity_, buffer_.get());
+    }
+    const int64_t phase = position % repeat_.period, count = capacity_ - phase;
+    // Whole lines, so that an aligned result stays so.
+    const int64_t lines = count < kCacheLine ? count : count & -kCacheLine;
+    return {buffer_.get() + phase * item_, std::min(lines, first + repeat_.reach - position)};
+  }
+
   const char* const data_;
   const Layout& layout_;
   const int64_t item_;
@@ -117,8 +134,8 @@ class Reader {
   const int64_t capacity_;
   const Scratch<char> buffer_;
   Cursor cursor_;
-  int64_t period_ = 0;
-  bool tiled_ = false;
+  Repeat repeat_;
+  bool tiled_ = false, repeating_ = false;
   Tile window_{};
 };
 

@@ -59,6 +59,20 @@ def edges():
         yield Call(
             random_values((9, width), torch.float32), away_from_zero((width,), torch.float32)
         )
+    # Divisors that repeat for a while and then change, at or near twice a buffer's worth. The
+    # transposed inputs are read in tiles, whose rows each have a divisor of their own.
+    for period, repeats in ((1, 4096), (1, 5001), (3, 1365), (3, 1366), (8, 700), (100, 77)):
+        for rows in (3, 67):
+            divisor = away_from_zero((rows, period), torch.float32)
+            yield Call(random_values((2 * rows, period * repeats), torch.float32), divisor)
+            yield Call(random_values((period * repeats, rows), torch.float32).T, divisor)
+    # The second of two threads meets half a row, a tile and a last row, all under one divisor.
+    x = random_values((3, 600, 131), torch.float32).mT
+    yield Call(x, away_from_zero((3, 1, 3), torch.float32))
+    # Sliced rows that are just short enough to go through a buffer, and just too long.
+    for width in (127, 128):
+        x = random_values((300, 131), torch.float32)[:, :width]
+        yield Call(x, away_from_zero((3, width), torch.float32))
     # Divisors that are both transposed and periodic.
     image = away_from_zero((1, 64, 64, 3), torch.float32).permute(0, 3, 1, 2)
     yield from (Call(random_values((7, 3, 64, 64), torch.float32), image) for _ in range(3))

@@ -6,6 +6,7 @@
 
 #include "layout.h"
 #include "lookup.h"
+#include "scratch.h"
 #include "simd.h"
 #include "strands.h"
 
@@ -86,7 +87,10 @@ CANN_HOT_LOOP void copy_narrow_rows(char* to, const char* from, Axis rows, int64
     if (unit != kBytes) {
       // One move that is too long will do, where the next row overwrites the excess.
 #pragma GCC unroll 4
-      for (; i < rows.size - 1; ++i) move<2 * kBytes>(to + i * unit, from + i * rows.stride);
+      for (; i < rows.size - 1; ++i) {
+        if (kBytes >= 16) prefetch(from + i * rows.stride);
+        move<2 * kBytes>(to + i * unit, from + i * rows.stride);
+      }
     }
   }
   if (unit == kBytes) {
@@ -144,6 +148,21 @@ inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, 
     }
   };
   in_strands(rows.size, inner.size * unit, body);
+}
+
+// Copies rows of at least a vector that are too few, or too far apart, for the CPU to see a stream
+// in them. Each asks for what lies `ahead` bytes on.
+CANN_INLINE void copy_scattered_rows(char* to, const char* from, Axis rows, int64_t unit,
+                                     int64_t ahead) {
+  const int64_t last = unit - kVectorBytes;
+  for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+    for (int64_t at = 0; at < last; at += kVectorBytes) {
+      prefetch(from + at, ahead);
+      move<kVectorBytes>(to + at, from + at);
+    }
+    prefetch(from + last, ahead);
+    move<kVectorBytes>(to + last, from + last);
+  }
 }
 
 // Copies `unit` bytes for each step along `rows`.

@@ -96,6 +96,11 @@ void copy_box(char* to, const char* from, Box& box) {
       fan_out(target, source, rows, outermost, unit);
     });
   }
+  // A few rows, such as fill a reader's buffer. Those after them will be wanted next.
+  if (box.rank == 1 && unit >= kVectorBytes && columns.stride > unit &&
+      columns.size * unit < kStrands * kShortestStrand) {
+    return copy_scattered_rows(to, from, columns, unit, (kLookahead / unit + 1) * columns.stride);
+  }
   // Where the innermost axis is too short to be cut into strands, the next one is.
   if (unit >= kVectorBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
       columns.size * unit < kLongestStrand) {

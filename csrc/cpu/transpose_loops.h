@@ -72,12 +72,20 @@ inline void copy_band(char* to, const char* from, Axis rows, Axis columns, int64
   for (int64_t left = 0; left < columns.size; left += 16) {
     const Axis span{std::min<int64_t>(16, columns.size - left), columns.stride, columns.weight};
     const char* source = from + left * columns.stride;
+    char* target = to + left * columns.weight;
+    if (unit >= kVectorBytes) {
+      // What is wanted next is the next columns or, where these are all, more of them.
+      const int64_t ahead = columns.size > 16 ? 16 * columns.stride : kStrandLookahead;
+      for (int64_t row = 0; row < rows.size; ++row, target += rows.weight, source += rows.stride) {
+        copy_scattered_rows(target, source, span, unit, ahead);
+      }
+      continue;
+    }
     for (int64_t line = 0; line < rows.size * rows.stride; line += kCacheLine) {
       for (int i = 0; i < 16; ++i) prefetch(source, (i + 16) * columns.stride + line);
     }
-    for (int64_t row = 0; row < rows.size; ++row) {
-      copy_rows(to + left * columns.weight + row * rows.weight, source + row * rows.stride, span,
-                unit);
+    for (int64_t row = 0; row < rows.size; ++row, target += rows.weight, source += rows.stride) {
+      copy_rows(target, source, span, unit);
     }
   }
 }

@@ -60,6 +60,11 @@ def edges():
         yield Call(random_bits((rows, 1, width), torch.uint8), [rows, 2, width])
     # Large enough to be repeated a stretch at a time.
     yield from (Call(x, [3, -1, -1]) for x in layouts((401, 503), torch.float32, random_bits))
+    # Transpositions of short rows, with few columns and with many.
+    for width in (16, 17, 32, 33, 63, 64):
+        for shape in ((3, 301, width), (16, 70, width), (301, 19, width)):
+            x = random_bits(shape, torch.uint8).transpose(0, 1)
+            yield Call(x, list(x.shape))
     # One read serves two or three copies: of each row in turn, or of all the rows.
     for copies in (2, 3, 4, 7):
         for width in (33, 64, 4095, 4096, 8191, 8192, 8257, 40001, 524_353):

@@ -68,7 +68,7 @@ def edges():
             yield Call(random_values((period * repeats, rows), torch.float32).T, divisor)
     # The second of two threads meets half a row, a tile and a last row, all under one divisor.
     x = random_values((3, 600, 131), torch.float32).mT
-    yield Call(x, away_from_zero((3, 1, 3), torch.float32))
+    yield from (Call(x, away_from_zero((3, 1, 3), torch.float32)) for _ in range(3))
     # Sliced rows that are just short enough to go through a buffer, and just too long.
     for width in (127, 128):
         x = random_values((300, 131), torch.float32)[:, :width]

@@ -39,8 +39,8 @@ PLAIN_CPU_KEYS = bits_of_keys(
 set_forward_mode = forward_ad._set_fwd_grad_enabled
 is_forward_mode_enabled = torch._C._is_fwd_grad_enabled
 
-#: The attribute of a tensor that holds the address of its ``TensorImpl``.
-IMPL_ATTRIBUTE = "_cdata"
+#: The rest of ``Torch`` in csrc/common/layouts.h. ``_cdata`` is the address of a ``TensorImpl``.
+LAYOUT_OBJECTS = torch.Tensor, torch.dtype, "_cdata", torch.overrides.has_torch_function_unary
 #: The members of ``Getters`` in csrc/common/layouts.h, from PyTorch's stable C interface.
 LAYOUT_GETTERS = (
     *(f"aoti_torch_get_{name}" for name in ("device_type", "device_index", "dtype", "dim")),

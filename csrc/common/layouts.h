@@ -38,12 +38,27 @@ Value get(Getter<Value> getter, const Tensor& tensor) {
 // What it takes to read PyTorch's objects.
 struct Torch {
   Getters getters;
-  Reference tensor_type, dtype_type, impl_attribute;
+  Reference tensor_type, dtype_type, impl_attribute, has_torch_function;
+
+  // Under __torch_function__ the attribute could come from a temporary, which is then freed.
+  bool is_readable(PyObject* object) const {
+    PyObject* hooked = PyObject_CallFunctionObjArgs(has_torch_function.get(), object, nullptr);
+    return Reference(checked(hooked)).get() == Py_False;
+  }
 
   Tensor to_tensor(PyObject* object) const {
     return {to_pointer(Reference(checked(PyObject_GetAttr(object, impl_attribute.get()))).get())};
   }
 };
+
+// `objects` is LAYOUT_OBJECTS in _torch_private.py.
+inline Torch to_torch(const Getters& getters, PyObject* objects) {
+  PyObject *tensor_type, *dtype_type, *impl_attribute, *has_torch_function;
+  checked(PyArg_ParseTuple(objects, "O!O!UO", &PyType_Type, &tensor_type, &PyType_Type, &dtype_type,
+                           &impl_attribute, &has_torch_function));
+  return {getters, share(tensor_type), share(dtype_type), share(impl_attribute),
+          share(has_torch_function)};
+}
 
 // A key for a call: its arguments, with each tensor as its dtype, sizes and strides. The tensors
 // must be dense.
@@ -70,13 +85,15 @@ class Layouts {
   // For whatever else tells one call from another.
   void append(std::initializer_list<int64_t> words) { words_.insert(words_.end(), words); }
 
+  bool matches(const Layouts& other) const { return words_ == other.words_; }
+
   Reference key() const {
     return Reference(checked(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(words_.data()),
                                                        words_.size() * sizeof(int64_t))));
   }
 
   std::vector<Operand> operands;
-  // False if an argument has an unforeseen type, and so is missing from the key.
+  // False if an argument cannot be read, and so is missing from the key.
   bool is_complete = true;
 
  private:
@@ -88,7 +105,7 @@ class Layouts {
     };
     if (PyLong_Check(value)) {
       append({kInteger, to_integer(value)});
-    } else if (is(torch_.tensor_type)) {
+    } else if (is(torch_.tensor_type) && torch_.is_readable(value)) {
       add_tensor(value);
     } else if (value == Py_None || is(torch_.dtype_type)) {
       append({kSingleton, reinterpret_cast<intptr_t>(value)});

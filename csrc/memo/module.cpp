@@ -18,6 +18,8 @@ struct Memo {
     const Reference key = layouts.key();
     if (PyObject* found = PyDict_GetItem(results.get(), key.get())) return Py_NewRef(found);
     Reference result(checked(PyObject_Call(function.get(), args, nullptr)));
+    // Meanwhile another thread may have reshaped a tensor, and other tensors share this key.
+    if (!Layouts(torch, args, nullptr).matches(layouts)) return result.release();
     if (PyDict_Size(results.get()) >= capacity) PyDict_Clear(results.get());
     checked(PyDict_SetItem(results.get(), key.get(), result.get()) == 0);
     return result.release();
@@ -53,13 +55,11 @@ PyObject* look_up(PyObject* self, PyObject* args) {
 PyObject* memoize(PyObject* /*module*/, PyObject* arguments) {
   static PyMethodDef method = {"look_up", look_up, METH_VARARGS, nullptr};
   return with_python_errors([&] {
-    PyObject *function, *getters, *tensor_type, *parameter_type, *dtype_type, *impl_attribute;
+    PyObject *function, *getters, *objects, *parameter_type;
     Py_ssize_t capacity;
-    checked(PyArg_ParseTuple(arguments, "OnOO!O!O!U", &function, &capacity, &getters, &PyType_Type,
-                             &tensor_type, &PyType_Type, &parameter_type, &PyType_Type, &dtype_type,
-                             &impl_attribute));
-    Torch torch{to_functions<Getters>(getters), share(tensor_type), share(dtype_type),
-                share(impl_attribute)};
+    checked(PyArg_ParseTuple(arguments, "OnOOO!", &function, &capacity, &getters, &objects,
+                             &PyType_Type, &parameter_type));
+    Torch torch = to_torch(to_functions<Getters>(getters), objects);
     const Reference self(
         to_capsule(Memo{std::move(torch), share(parameter_type), share(function), capacity}));
     return PyCFunction_New(&method, self.get());

@@ -55,11 +55,9 @@ PyObject* launch(PyObject* arguments) {
 }
 
 PyObject* connect(PyObject* arguments) {
-  PyObject *addresses, *tensor_type, *dtype_type, *impl_attribute;
-  checked(PyArg_ParseTuple(arguments, "OO!O!U", &addresses, &PyType_Type, &tensor_type,
-                           &PyType_Type, &dtype_type, &impl_attribute));
-  connect_tensors(to_functions<TensorFunctions>(addresses), tensor_type, dtype_type,
-                  impl_attribute);
+  PyObject *addresses, *objects;
+  checked(PyArg_ParseTuple(arguments, "OO", &addresses, &objects));
+  connect_tensors(to_functions<TensorFunctions>(addresses), objects);
   Py_RETURN_NONE;
 }
 

@@ -81,11 +81,9 @@ PyObject* Replayer::call(PyObject* args, PyObject* kwargs) const {
   return results != nullptr ? results : derive();
 }
 
-void connect_tensors(const TensorFunctions& functions, PyObject* tensor_type, PyObject* dtype_type,
-                     PyObject* impl_attribute) {
+void connect_tensors(const TensorFunctions& functions, PyObject* objects) {
   if (connection != nullptr) return;
-  connection = new Connection{
-      {functions.getters, share(tensor_type), share(dtype_type), share(impl_attribute)}, functions};
+  connection = new Connection{to_torch(functions.getters, objects), functions};
 }
 
 }  // namespace cann_npu

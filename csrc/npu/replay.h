@@ -34,7 +34,6 @@ struct Replayer {
 };
 
 // Until this is called, a Replayer only calls its kernel.
-void connect_tensors(const TensorFunctions& functions, PyObject* tensor_type, PyObject* dtype_type,
-                     PyObject* impl_attribute);
+void connect_tensors(const TensorFunctions& functions, PyObject* objects);
 
 }  // namespace cann_npu

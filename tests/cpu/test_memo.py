@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from tests.records import BY_NAME, RECORDS, Call
 from torch_cann_ops.cpu import memo
@@ -63,6 +64,41 @@ def test_a_subclass_neither_leaves_nor_finds_a_result():
 
     shape_of, x = memo.by_layout(lambda x: x.shape), torch.ones(2, 3)
     assert [shape_of(t) for t in (x.as_subclass(Flat), x) * 2] == [(6,), (2, 3)] * 2
+
+
+def test_no_address_is_read_through_a_hook(is_new):
+    """It could be that of a temporary, which is freed before it is used."""
+    seen = []
+
+    class Hooked(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    class Mode(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(*args, **(kwargs or {}))
+
+    x = torch.ones(2, 3)
+    assert is_new(x)
+    assert is_new(x.as_subclass(Hooked))
+    with Mode():
+        assert is_new(x)
+    assert seen == []
+
+
+def test_a_tensor_that_is_reshaped_while_it_is_checked_leaves_no_result():
+    shared = torch.ones(2, 3)
+
+    def plan(x):
+        shared.t_()  # as another thread might
+        return x.shape
+
+    shape_of = memo.by_layout(plan)
+    assert shape_of(shared) == (3, 2)
+    assert shape_of(torch.ones(2, 3)) == (2, 3)
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=str)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from .._torch_private import EXTENSION_PATH, IMPL_ATTRIBUTE, LAYOUT_GETTERS
+from .._torch_private import EXTENSION_PATH, LAYOUT_GETTERS, LAYOUT_OBJECTS
 from ._memo import memoize
 
 Planner = TypeVar("Planner", bound=Callable[..., Any])
@@ -26,5 +26,4 @@ def by_layout(plan: Planner) -> Planner:
 
     Its arguments are positional, and its result must hold no tensor and never be changed.
     """
-    types = torch.Tensor, torch.nn.Parameter, torch.dtype
-    return cast(Planner, memoize(plan, CAPACITY, _getters, *types, IMPL_ATTRIBUTE))
+    return cast(Planner, memoize(plan, CAPACITY, _getters, LAYOUT_OBJECTS, torch.nn.Parameter))

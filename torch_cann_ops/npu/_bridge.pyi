@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NewType, TypeAlias
 
-from torch import Tensor, dtype
+from torch import Tensor
 
 # The tensor, which this keeps alive; its storage's address and size; then the offset, aclDataType,
 # sizes and strides of the view. Sizes, strides and offsets count elements.
@@ -39,9 +39,7 @@ def launcher(
 def launch(launcher: _Launcher, arguments: Sequence[_Argument], /) -> None:
     """Run both phases on the current device."""
 
-def connect_tensors(
-    addresses: Sequence[int], tensor: type[Tensor], dtype: type[dtype], impl_attribute: str, /
-) -> None:
+def connect_tensors(addresses: Sequence[int], objects: tuple[object, ...], /) -> None:
     """Give the addresses of the functions in csrc/npu/tensors.h, which replayers need."""
 
 def plan(

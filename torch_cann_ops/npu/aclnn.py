@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from .._torch_private import IMPL_ATTRIBUTE
+from .._torch_private import LAYOUT_OBJECTS
 from ..routing import settings
 from . import _bridge, symbols
 from ._bridge import AclnnError
@@ -119,7 +119,7 @@ def _launcher(op: str, function: str) -> "_Launcher":
             raise AclnnError(_not_found(op, name))
         shared.append(symbol.address if symbol else 0)
     if readers := symbols.find_tensor_functions():
-        _bridge.connect_tensors(readers, Tensor, torch.dtype, IMPL_ATTRIBUTE)
+        _bridge.connect_tensors(readers, LAYOUT_OBJECTS)
     queue = symbols.find_task_queue() if uses_task_queue() else None
     one, two = (phase.address for phase in phases)
     return _bridge.launcher(

@@ -81,7 +81,7 @@ void copy_box(char* to, const char* from, Box& box) {
       return box.walk(to, from, 1, dense, kBandBytes / stride, band);
     }
   }
-  // What is broadcast, and too large for the innermost cache, is read once for several copies.
+  // Several copies of a long run, or of many rows, are written in step, and so share each fetch.
   if (columns.stride == 0 && unit >= kShortestStrand) {
     const bool as_strands = columns.size >= kStrands && unit <= kLongestStrand;
     return box.walk(to, from, 0, 0, INT64_MAX, [&](char* target, const char* source, Axis copies) {

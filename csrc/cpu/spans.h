@@ -56,7 +56,7 @@ class Reader {
   void start(const Tile& tile) {
     tiled_ = tile.rows > 1 && wants_tiles() && tile.pitch == pitch() &&
              tile.rows <= rows_from(tile.first);
-    // The rows of a tile may each repeat something else.
+    // Each row of a tile may lie in another reach, and would then cost a whole buffer's gather.
     repeating_ = repeat_.period > 0 && (tile.rows == 1 || repeat_.reach == layout_.count());
     if (!repeating_) repeat_.held = -1;
     window_ = {tile.first, tiled_ ? tile.width : 0, tile.rows, tile.pitch};

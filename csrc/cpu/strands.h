@@ -22,7 +22,8 @@ constexpr int64_t kStrandLookahead = 512;
 
 // Calls `body(first, distance, count)` until it has seen each of `total` rows, of `bytes` each,
 // once. A call stands for `count` rows that are `distance` apart: kCount, or for leftovers 1.
-// An odd distance keeps strands from evicting each other where there are too many for a cache set.
+// An odd distance keeps strands from evicting each other where there are too many for a cache set,
+// though it may leave them aligned differently.
 template <int kCount = kStrands, bool kOddDistance = false, class Body>
 CANN_INLINE void in_strands(int64_t total, int64_t bytes, Body body) {
   int64_t done = 0;

@@ -74,7 +74,7 @@ inline void copy_band(char* to, const char* from, Axis rows, Axis columns, int64
     const char* source = from + left * columns.stride;
     char* target = to + left * columns.weight;
     if (unit >= kVectorBytes) {
-      // What is wanted next is the next columns or, where these are all, more of them.
+      // Prefetch the next 16 columns. If there are no more, prefetch further down these.
       const int64_t ahead = columns.size > 16 ? 16 * columns.stride : kStrandLookahead;
       for (int64_t row = 0; row < rows.size; ++row, target += rows.weight, source += rows.stride) {
         copy_scattered_rows(target, source, span, unit, ahead);

@@ -71,6 +71,7 @@ def edges():
             x = random_bits((150_000 // width + 2, width + 5), torch.uint8)[:, :width]
             yield Call(x[:, None], [-1, copies, -1])
             yield Call(x, [copies, -1, -1])
+        yield Call(random_bits((5, 40, 70), torch.uint8)[:, :37, :64], [copies, -1, -1, -1])
 
 
 def bad_calls():

@@ -61,7 +61,15 @@ def edges():
         )
     # Divisors that repeat for a while and then change, at or near twice a buffer's worth. The
     # transposed inputs are read in tiles, whose rows each have a divisor of their own.
-    for period, repeats in ((1, 600), (1, 4096), (1, 5001), (3, 1365), (3, 1366), (8, 700), (100, 77)):
+    for period, repeats in (
+        (1, 600),
+        (1, 4096),
+        (1, 5001),
+        (3, 1365),
+        (3, 1366),
+        (8, 700),
+        (100, 77),
+    ):
         for rows in (3, 67):
             divisor = away_from_zero((rows, period), torch.float32)
             yield Call(random_values((2 * rows, period * repeats), torch.float32), divisor)

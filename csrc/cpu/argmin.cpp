@@ -18,6 +18,7 @@ struct Lines {
   const char* data;
   const char* limit;  // the end of the input's last element
   Layout kept;        // weights are places in the result, or for a full reduction in x
+  Layout starts;      // the same, with all axes merged that continue each other in memory
   Axis along;
   bool reduce_all;
 };
@@ -32,7 +33,7 @@ const Axis* best_axis_to_reduce(const Layout& layout) {
 }
 
 Lines find_lines(const Input& x, int64_t dim) {
-  Lines lines{x.data, x.data + x.item, {}, {}, dim < 0};
+  Lines lines{x.data, x.data + x.item, {}, {}, {}, dim < 0};
   Axis kept[64];
   int rank = 0;
   const Layout whole(x);
@@ -57,7 +58,10 @@ Lines find_lines(const Input& x, int64_t dim) {
   std::sort(kept, kept + rank, [](const Axis& a, const Axis& b) {
     return uint64_t(a.stride) - 1 < uint64_t(b.stride) - 1;
   });
-  for (int axis = 0; axis < rank; ++axis) lines.kept.wrap(kept[axis]);
+  for (int axis = 0; axis < rank; ++axis) {
+    lines.kept.wrap(kept[axis]);
+    lines.starts.wrap(kept[axis].size, kept[axis].stride);
+  }
   return lines;
 }
 
@@ -69,7 +73,7 @@ enum class Strategy {
 };
 
 Strategy choose_strategy(const Lines& lines, int64_t item) {
-  const Axis along = lines.along, across = lines.kept[0];
+  const Axis along = lines.along, across = lines.starts[0];
   if (along.stride == item && along.size > std::min<int64_t>(4, 16 / item)) return Strategy::kRows;
   if (across.stride == item && across.size * along.size >= 64) return Strategy::kColumns;
   const bool denser_along = across.stride == 0 || along.stride < across.stride;
@@ -109,8 +113,8 @@ class Batch {
     const char* data = lines_.data + begin * lines_.along.stride;
     const int64_t n = end - begin;
     if (strategy_ == Strategy::kGatheredColumns) return gathered_columns(data, first, count, n);
-    const int64_t stride = lines_.kept[0].stride;
-    for_each_run(lines_.kept, first, count, [&](Run run, int64_t done) {
+    const int64_t stride = lines_.starts[0].stride;
+    for_each_run(lines_.starts, first, count, [&](Run run, int64_t done) {
       const char* start = data + run.offset;
       if (strategy_ == Strategy::kRows) return rows(start, stride, run.count, n, done);
       if (strategy_ == Strategy::kColumns) return columns(start, run.count, n, done);
@@ -199,7 +203,7 @@ class Batch {
     const int64_t step = lines_.along.stride, pitch = room_ * kItem;
     const auto fetch = [&](int64_t row, int64_t rows) {
       for (int64_t i = 0; i < rows; ++i) {
-        gather(data + (row + i) * step, lines_.kept, kItem, first, first + count,
+        gather(data + (row + i) * step, lines_.starts, kItem, first, first + count,
                buffer + i * pitch);
       }
       return typename Loops::Rows{buffer, pitch, buffer + Loops::kRowsAtOnce * pitch};
@@ -321,9 +325,9 @@ void argmin(const Input& x, int64_t dim, char* out, DType out_dtype, int threads
     case DType::kBFloat16:
       return reduce(FloatOrder<int16_t, 0x7F80>{});
     case DType::kFloat:
-      return reduce(FloatOrder<int32_t, 0x7F800000>{});
+      return reduce(FloatOrder<int32_t, 0x7F800000, float>{});
     default:
-      return reduce(FloatOrder<int64_t, 0x7FF0000000000000>{});
+      return reduce(FloatOrder<int64_t, 0x7FF0000000000000, double>{});
   }
 }
 

@@ -15,21 +15,53 @@ namespace cann_cpu {
 template <class Integer>
 struct IntegerOrder {
   using Key = std::make_signed_t<Integer>;
+  using Native = void;
 
   static CANN_INLINE Vec<Key> keys(Vec<Key> bits) {
     return std::is_signed_v<Integer> ? bits : bits ^ std::numeric_limits<Key>::min();
   }
 };
 
-template <class Bits, Bits kInfinity>
+template <class Bits, Bits kInfinity, class Float = void>
 struct FloatOrder {
   using Key = Bits;
+  using Native = Float;  // the type, if the CPU can compare it
 
   static CANN_INLINE Vec<Key> keys(Vec<Key> bits) {
     using Limits = std::numeric_limits<Key>;
     const Vec<Key> magnitude = bits & Limits::max();
     return magnitude > kInfinity ? splat<Vec<Key>>(Limits::min()) : with_sign_of(magnitude, bits);
   }
+};
+
+// The least key that each lane has seen. Comparing floats as they are saves making most keys.
+template <class Order, class Float = typename Order::Native>
+class RunningLeast {
+  using V = Vec<typename Order::Key>;
+
+ public:
+  CANN_INLINE void take(const char* data) {
+    const auto values = load<Vec<Float>>(data);
+    least_ = vmin(least_, values);
+    nan_ |= V(values != values);
+  }
+  CANN_INLINE V keys() const { return Order::keys(V(least_) | nan_); }  // all ones is a NaN
+
+ private:
+  Vec<Float> least_ = splat<Vec<Float>>(std::numeric_limits<Float>::infinity());
+  V nan_{};
+};
+
+template <class Order>
+class RunningLeast<Order, void> {
+  using V = Vec<typename Order::Key>;
+
+ public:
+  CANN_INLINE void take(const char* data) { least_ = vmin(least_, Order::keys(load<V>(data))); }
+  CANN_INLINE V keys() const { return least_; }
+
+ private:
+  V least_ = splat<V>(std::numeric_limits<typename Order::Key>::max());
 };
 
 template <class Order>
@@ -81,22 +113,19 @@ struct ArgminLoops {
     std::array<Best, kRows> best;
     best.fill({kHighest, 0});
     int64_t start = 0;
-    const auto close_block = [&](int row, V least) CANN_INLINE_LAMBDA {
-      const Key found = min_of_lanes(least)[0];
+    const auto close_block = [&](int row, RunningLeast<Order> least) CANN_INLINE_LAMBDA {
+      const Key found = min_of_lanes(least.keys())[0];
       best[row].index = found < best[row].key ? start : best[row].index;
       best[row].key = std::min(best[row].key, found);
     };
     for (; start + kBlock <= n; start += kBlock) {
-      V least[kRows];
-      std::fill_n(least, kRows, splat<V>(kHighest));
+      RunningLeast<Order> least[kRows];
       for (int64_t line = start; line < start + kBlock; line += kLine) {
 #pragma GCC unroll 4
         for (int row = 0; row < kRows; ++row) {
           const char* const at = data + row * pitch + line * kItem;
           prefetch(at, kStrandLookahead);
-          for (int i = 0; i < kCacheLine; i += kVectorBytes) {
-            least[row] = vmin(least[row], keys_at(at + i));
-          }
+          for (int i = 0; i < kCacheLine; i += kVectorBytes) least[row].take(at + i);
         }
       }
 #pragma GCC unroll 4
@@ -104,10 +133,12 @@ struct ArgminLoops {
     }
     for (int row = 0; row < kRows; ++row, data += pitch) {
       if (start < n) {
-        V least = keys_at(data + (n - kWidth) * kItem);
+        RunningLeast<Order> least;
         for (int64_t i = start; i + kWidth < n; i += kWidth) {
-          least = vmin(least, keys_at(data + i * kItem));
+          prefetch(data + i * kItem, kStrandLookahead);
+          least.take(data + i * kItem);
         }
+        least.take(data + (n - kWidth) * kItem);
         close_block(row, least);
       }
       best[row].index = find(data, n, best[row]);

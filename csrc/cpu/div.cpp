@@ -132,7 +132,7 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
 
   const auto divide_elements = [&](int64_t begin, int64_t end) {
     if (begin == end) return;
-    Reader a(x.data, x_layout, x.item), b(divisor.data, tiles, divisor.item);
+    Reader a(x.data, x_layout, x.item, streamed), b(divisor.data, tiles, divisor.item, streamed);
     for_each_span<2>({&a, &b}, begin, end, [&](int64_t position, int64_t count, auto data) {
       by_elements(data[0], data[1], count, out + position * item);
     });

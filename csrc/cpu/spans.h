@@ -28,12 +28,13 @@ class Reader {
  public:
   static constexpr int64_t kTileRows = 64, kTileWidth = 512;
 
-  Reader(const char* data, const Layout& layout, int64_t item)
+  // If the result is `streamed`, spans have to be long enough for that.
+  Reader(const char* data, const Layout& layout, int64_t item, bool streamed = false)
       : data_(data),
         layout_(layout),
         item_(item),
         dense_(layout[densest(layout.begin(), layout.rank())]),
-        direct_(is_direct(layout, item)),
+        direct_(is_direct(layout, item, streamed ? kShortestStream : kShortestDirectRun)),
         transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
         capacity_(
             std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : kBufferBytes / item)),
@@ -108,11 +109,11 @@ class Reader {
 
   // Whether runs are contiguous, and too long to gain from the buffer. A row that repeats gains
   // more, since it is gathered only once.
-  static bool is_direct(const Layout& layout, int64_t item) {
+  static bool is_direct(const Layout& layout, int64_t item, int64_t shortest) {
     if (layout[0].stride != item) return layout.count() == 1;
     const bool one_row_repeats = layout.rank() == 2 && layout[1].stride == 0;
     return layout.rank() == 1 ||
-           layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : kShortestDirectRun);
+           layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : shortest);
   }
 
   Span read_repeat(int64_t position) {
@@ -179,20 +180,21 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
   }
 }
 
-// Like gather, for a result that prepare_output has said whether to stream.
+// Like gather, for a result that prepare_output has said whether to stream. It is written once for
+// each step along `copies`, whose stride is 0.
 inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
-                          int64_t end, char* to, bool streamed, Axis batch = kOnce) {
-  if (!streamed) return gather(from, layout, item, begin, end, to, batch);
-  for (int64_t i = 0; i < batch.size; ++i, from += batch.stride, to += batch.weight * item) {
-    // So that the reader's windows start on lines.
-    const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
-    if (begin < aligned) gather(from, layout, item, begin, aligned, to);
-    Reader reader(from, layout, item);
-    for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
-      stream(to + (position - begin) * item, data[0], count * item,
+                          int64_t end, char* to, bool streamed, Axis copies = kOnce) {
+  if (!streamed) return gather(from, layout, item, begin, end, to, copies);
+  // So that the reader's windows start on lines.
+  const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
+  if (begin < aligned) gather(from, layout, item, begin, aligned, to, copies);
+  Reader reader(from, layout, item, streamed);
+  for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
+    for (int64_t copy = 0; copy < copies.size; ++copy) {
+      stream(to + (copy * copies.weight + position - begin) * item, data[0], count * item,
              uintptr_t(data[0]) + kStreamLookahead);
-    });
-  }
+    }
+  });
 }
 
 // Calls `step(out, in...)` on blocks of kBlock elements until `count` are done. The last block

@@ -7,6 +7,8 @@
 namespace cann_cpu {
 
 constexpr int64_t kStretchBytes = 256 << 10;
+// Lines that are a multiple of this apart are slow to write in step on AMD's cores.
+constexpr int64_t kAliasBytes = 256 << 20;
 
 void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, int threads) {
   if (std::count(shape.begin(), shape.end(), 0) > 0) return;
@@ -25,12 +27,16 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
                             outermost.weight * x.item > 2 * kStretchBytes &&
                             densest(layout.begin(), layout.rank()) == 0;
   const Axis copies = in_stretches ? outermost : kOnce;
+  const Axis together = bytes > kAliasBytes ? kOnce : copies;
   const int64_t count = layout.count() / copies.size;
   const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
   parallel_for(count, part_count(bytes, threads), threads, [&](int, int64_t begin, int64_t end) {
     for (; begin < end; begin += stretch) {
       const int64_t stop = std::min(begin + stretch, end);
-      gather_result(x.data, layout, x.item, begin, stop, out + begin * x.item, streamed, copies);
+      for (int64_t copy = 0; copy < copies.size; copy += together.size) {
+        char* const to = out + (copy * count + begin) * x.item;
+        gather_result(x.data, layout, x.item, begin, stop, to, streamed, together);
+      }
     }
   });
 }

@@ -17,7 +17,7 @@ struct IntegerOrder {
   using Key = std::make_signed_t<Integer>;
   using Native = void;
 
-  static CANN_INLINE Vec<Key> keys(Vec<Key> bits) {
+  static CANN_INLINE ModestVec<Key> keys(ModestVec<Key> bits) {
     return std::is_signed_v<Integer> ? bits : bits ^ std::numeric_limits<Key>::min();
   }
 };
@@ -27,34 +27,35 @@ struct FloatOrder {
   using Key = Bits;
   using Native = Float;  // the type, if the CPU can compare it
 
-  static CANN_INLINE Vec<Key> keys(Vec<Key> bits) {
+  static CANN_INLINE ModestVec<Key> keys(ModestVec<Key> bits) {
     using Limits = std::numeric_limits<Key>;
-    const Vec<Key> magnitude = bits & Limits::max();
-    return magnitude > kInfinity ? splat<Vec<Key>>(Limits::min()) : with_sign_of(magnitude, bits);
+    const ModestVec<Key> magnitude = bits & Limits::max();
+    return magnitude > kInfinity ? splat<ModestVec<Key>>(Limits::min())
+                                 : with_sign_of(magnitude, bits);
   }
 };
 
 // The least key that each lane has seen. Comparing floats as they are saves making most keys.
 template <class Order, class Float = typename Order::Native>
 class RunningLeast {
-  using V = Vec<typename Order::Key>;
+  using V = ModestVec<typename Order::Key>;
 
  public:
   CANN_INLINE void take(const char* data) {
-    const auto values = load<Vec<Float>>(data);
+    const auto values = load<ModestVec<Float>>(data);
     least_ = vmin(least_, values);
     nan_ |= V(values != values);
   }
   CANN_INLINE V keys() const { return Order::keys(V(least_) | nan_); }  // all ones is a NaN
 
  private:
-  Vec<Float> least_ = splat<Vec<Float>>(std::numeric_limits<Float>::infinity());
+  ModestVec<Float> least_ = splat<ModestVec<Float>>(std::numeric_limits<Float>::infinity());
   V nan_{};
 };
 
 template <class Order>
 class RunningLeast<Order, void> {
-  using V = Vec<typename Order::Key>;
+  using V = ModestVec<typename Order::Key>;
 
  public:
   CANN_INLINE void take(const char* data) { least_ = vmin(least_, Order::keys(load<V>(data))); }
@@ -67,8 +68,8 @@ class RunningLeast<Order, void> {
 template <class Order>
 struct ArgminLoops {
   using Key = typename Order::Key;
-  using V = Vec<Key>;
-  static constexpr int64_t kItem = sizeof(Key), kWidth = kLanes<Key>;
+  using V = ModestVec<Key>;
+  static constexpr int64_t kItem = sizeof(Key), kWidth = kModestBytes / kItem;
   static constexpr Key kHighest = std::numeric_limits<Key>::max();
   static constexpr int64_t kShortRow = std::min<int64_t>(16 * kWidth, kHighest);
   static constexpr int kRowsAtOnce = 8;
@@ -82,8 +83,8 @@ struct ArgminLoops {
 
   // For less than a vector of elements. Reads on past them, but never past `limit`.
   static CANN_INLINE V keys_at(const char* data, const char* limit) {
-    if (__builtin_expect(limit - data >= kVectorBytes, 1)) return keys_at(data);
-    char padded[kVectorBytes] = {};
+    if (__builtin_expect(limit - data >= kModestBytes, 1)) return keys_at(data);
+    char padded[kModestBytes] = {};
     std::memcpy(padded, data, limit - data);
     return keys_at(padded);
   }
@@ -125,7 +126,7 @@ struct ArgminLoops {
         for (int row = 0; row < kRows; ++row) {
           const char* const at = data + row * pitch + line * kItem;
           prefetch(at, kStrandLookahead);
-          for (int i = 0; i < kCacheLine; i += kVectorBytes) least[row].take(at + i);
+          for (int i = 0; i < kCacheLine; i += kModestBytes) least[row].take(at + i);
         }
       }
 #pragma GCC unroll 4

@@ -18,7 +18,7 @@ using Unsigned = std::conditional_t<
     std::conditional_t<kBytes == 2, uint16_t, std::conditional_t<kBytes == 4, uint32_t, uint64_t>>>;
 
 // Calls `body` with the largest power of two, up to a vector, that fits in `bytes`.
-template <int kBytes = kVectorBytes, class Body>
+template <int kBytes = kModestBytes, class Body>
 CANN_INLINE void with_move_size(int64_t bytes, Body body) {
   if constexpr (kBytes > 1) {
     if (bytes < kBytes) return with_move_size<kBytes / 2>(bytes, body);
@@ -109,7 +109,7 @@ template <int kRows, int kCopies = 1>
 CANN_INLINE void copy_strands(char* to, const char* from, Axis steps, int64_t bytes,
                               Copies<kCopies> copies = {}) {
   const auto read = [=](int row, int64_t at) CANN_INLINE_LAMBDA {
-    return load_bytes<kVectorBytes>(from + row * steps.stride + at);
+    return load_bytes<kModestBytes>(from + row * steps.stride + at);
   };
   write_rows<kRows, 1>(to, steps.weight, bytes, read, copies);
 }
@@ -154,21 +154,21 @@ inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, 
 // in them. Each asks for what lies `ahead` bytes on.
 CANN_INLINE void copy_scattered_rows(char* to, const char* from, Axis rows, int64_t unit,
                                      int64_t ahead) {
-  const int64_t last = unit - kVectorBytes;
+  const int64_t last = unit - kModestBytes;
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
-    for (int64_t at = 0; at < last; at += kVectorBytes) {
+    for (int64_t at = 0; at < last; at += kModestBytes) {
       prefetch(from + at, ahead);
-      move<kVectorBytes>(to + at, from + at);
+      move<kModestBytes>(to + at, from + at);
     }
     prefetch(from + last, ahead);
-    move<kVectorBytes>(to + last, from + last);
+    move<kModestBytes>(to + last, from + last);
   }
 }
 
 // Copies `unit` bytes for each step along `rows`.
 inline void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
-  if (unit >= kVectorBytes) return copy_wide_rows(to, from, rows, kOnce, unit);
-  with_move_size<kVectorBytes / 2>(
+  if (unit >= kModestBytes) return copy_wide_rows(to, from, rows, kOnce, unit);
+  with_move_size<kModestBytes / 2>(
       unit, [&](auto size) { copy_narrow_rows<decltype(size)::value>(to, from, rows, unit); });
 }
 
@@ -226,7 +226,7 @@ CANN_HOT_LOOP void splat_narrow_rows(char* to, const char* from, Axis rows, int6
 // The same for at least a vector.
 template <int kUnit>
 CANN_HOT_LOOP void splat_wide_rows(char* to, const char* from, Axis rows, int64_t bytes) {
-  using Pattern = Vec<Unsigned<kUnit>>;
+  using Pattern = ModestVec<Unsigned<kUnit>>;
   in_strands(rows.size, bytes, [=](int64_t row, int64_t distance, auto count) CANN_INLINE_LAMBDA {
     Pattern patterns[decltype(count)::value];
     for (int i = 0; i < count; ++i) {
@@ -240,8 +240,8 @@ CANN_HOT_LOOP void splat_wide_rows(char* to, const char* from, Axis rows, int64_
 
 inline void splat_rows(char* to, const char* from, Axis rows, int64_t unit, int64_t bytes) {
   with_move_size<8>(unit, [&](auto lane) {
-    if (bytes >= kVectorBytes) return splat_wide_rows<decltype(lane)::value>(to, from, rows, bytes);
-    with_move_size<kVectorBytes / 2>(bytes, [&](auto size) {
+    if (bytes >= kModestBytes) return splat_wide_rows<decltype(lane)::value>(to, from, rows, bytes);
+    with_move_size<kModestBytes / 2>(bytes, [&](auto size) {
       splat_narrow_rows<decltype(lane)::value, decltype(size)::value>(to, from, rows, bytes);
     });
   });

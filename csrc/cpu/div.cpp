@@ -43,14 +43,17 @@ struct Division {
       if (begin < end)
         by_elements(x + begin, divisor + begin, (end - begin) / sizeof(X), out + begin);
     };
-    const auto fill = [&](char* line, int64_t at) CANN_INLINE_LAMBDA {
-      prefetch(x + at, kStreamLookahead);
-      prefetch(divisor + at, kStreamLookahead);
-      for (int i = 0; i < kCacheLine; i += kBlock * sizeof(X)) {
-        divide(line + i, x + at + i, divisor + at + i);
+    constexpr int kStep = std::max<int>(kCacheLine, kBlock * sizeof(X));
+    const auto fill = [&](char* lines, int64_t at) CANN_INLINE_LAMBDA {
+      for (int i = 0; i < kStep; i += kCacheLine) {
+        prefetch(x + at + i, kStreamLookahead);
+        prefetch(divisor + at + i, kStreamLookahead);
+      }
+      for (int i = 0; i < kStep; i += kBlock * sizeof(X)) {
+        divide(lines + i, x + at + i, divisor + at + i);
       }
     };
-    stream_lines(out, bytes, fill, plainly);
+    stream_lines<kStep>(out, bytes, fill, plainly);
   }
 
   // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.

@@ -26,7 +26,10 @@ struct Doubles {
 CANN_INLINE Doubles operator/(Doubles a, Doubles b) { return {a.low / b.low, a.high / b.high}; }
 
 CANN_INLINE Doubles to_doubles(F32 v) {
-#if defined(__AVX2__)
+#if defined(__AVX512VBMI__)
+  return {_mm512_cvtps_pd(_mm512_castps512_ps256(v)),
+          _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1))};
+#elif defined(__AVX2__)
   return {_mm256_cvtps_pd(_mm256_castps256_ps128(v)), _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1))};
 #elif defined(__x86_64__)
   return {_mm_cvtps_pd(v), _mm_cvtps_pd(_mm_movehl_ps(v, v))};
@@ -36,7 +39,10 @@ CANN_INLINE Doubles to_doubles(F32 v) {
 }
 
 CANN_INLINE F32 to_floats(Doubles v) {
-#if defined(__AVX2__)
+#if defined(__AVX512VBMI__)
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(v.low)), _mm512_cvtpd_ps(v.high),
+                            1);
+#elif defined(__AVX2__)
   return _mm256_set_m128(_mm256_cvtpd_ps(v.high), _mm256_cvtpd_ps(v.low));
 #elif defined(__x86_64__)
   return _mm_movelh_ps(_mm_cvtpd_ps(v.low), _mm_cvtpd_ps(v.high));
@@ -47,7 +53,7 @@ CANN_INLINE F32 to_floats(Doubles v) {
 
 CANN_INLINE F32 from_half(HalfVec<uint16_t> bits) {
 #if defined(__AVX2__)
-  return _mm256_cvtph_ps(__m128i(bits));
+  return CANN_X86(cvtph_ps)(HalfVec<long long>(bits));
 #elif defined(__aarch64__)
   return vcvt_f32_f16(float16x4_t(bits));
 #else
@@ -61,7 +67,7 @@ CANN_INLINE F32 from_half(HalfVec<uint16_t> bits) {
 
 CANN_INLINE HalfVec<int16_t> to_half(F32 v) {
 #if defined(__AVX2__)
-  return HalfVec<int16_t>(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+  return HalfVec<int16_t>(CANN_X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__aarch64__)
   return HalfVec<int16_t>(vcvt_f16_f32(v));
 #else

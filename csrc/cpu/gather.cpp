@@ -89,7 +89,7 @@ void copy_box(char* to, const char* from, Box& box) {
                  : fan_out(target, source, kOnce, copies, unit);
     });
   }
-  if (outermost.stride == 0 && unit >= kVectorBytes && box.rank > 1 &&
+  if (outermost.stride == 0 && unit >= kModestBytes && box.rank > 1 &&
       outermost.weight >= 2 * kShortestStrand) {
     --box.rank;
     return box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
@@ -97,12 +97,12 @@ void copy_box(char* to, const char* from, Box& box) {
     });
   }
   // A few rows, such as fill a reader's buffer. Those after them will be wanted next.
-  if (box.rank == 1 && unit >= kVectorBytes && columns.stride > unit &&
+  if (box.rank == 1 && unit >= kModestBytes && columns.stride > unit &&
       columns.size * unit < kStrands * kShortestStrand) {
     return copy_scattered_rows(to, from, columns, unit, (kLookahead / unit + 1) * columns.stride);
   }
   // Where the innermost axis is too short to be cut into strands, the next one is.
-  if (unit >= kVectorBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
+  if (unit >= kModestBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
       columns.size * unit < kLongestStrand) {
     return box.walk(to, from, 2, 1, 1, [&](char* target, const char* source, Axis) {
       copy_wide_rows(target, source, box.axes[1], columns, unit);

@@ -43,7 +43,7 @@ template <bool kHasNegativeZero, bool kRegular>
 CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients quotients,
                                  char* out) {
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
-    const U8 code = U8(in_order(load<I8>(from)));
+    const U8 code = ready_to_unpack(load<U8>(from));
     U8 low = quotients.lows.at<kRegular>(code & 0x7F);
     U8 high = quotients.highs.at<kRegular>(code & 0x7F) | (code & 0x80);
     if constexpr (!kHasNegativeZero) {

@@ -23,7 +23,11 @@ CANN_INLINE V look_up(Bytes16 table, V indices) {
   if constexpr (sizeof(V) == 16) {
     return V(_mm_shuffle_epi8(__m128i(table), __m128i(indices)));
   } else {
+#if defined(__AVX512VBMI__)
+    return V(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(__m128i(table)), __m512i(indices)));
+#else
     return V(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(table)), __m256i(indices)));
+#endif
   }
 #elif defined(__aarch64__)
   return V(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
@@ -45,7 +49,7 @@ class ByteTable {
     uint8_t entries[kSize];
     for (int i = 0; i < kSize; ++i) entries[i] = from[i * stride];
     std::memcpy(rows_, entries, kSize);
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__AVX512VBMI__)
     // A shuffle covers one row, and counting an index down by 16 turns off the rows after its own.
     // So each row is kept as its difference from the one before, and a look-up adds them up.
     for (int row = kRows - 1; row > 0; --row) rows_[row] -= rows_[row - 1];
@@ -66,7 +70,10 @@ class ByteTable {
 
   template <bool kRegular>
   CANN_INLINE U8 at(U8 indices) const {
-#if defined(__x86_64__)
+#if defined(__AVX512VBMI__)
+    return U8(
+        _mm512_permutex2var_epi8(load<__m512i>(rows_), __m512i(indices), load<__m512i>(rows_ + 4)));
+#elif defined(__x86_64__)
     U8 found = kRegular ? look_up(offsets_, indices >> 4) : U8{};
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row, indices -= 16) {
@@ -84,7 +91,7 @@ class ByteTable {
   static constexpr int kRows = kSize / 16;
 
   Bytes16 rows_[kRows];
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__AVX512VBMI__)
   Bytes16 offsets_;  // for each row, the sum of the middle rows' constants up to it
 #endif
   bool is_regular_ = false;

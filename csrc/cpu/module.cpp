@@ -149,13 +149,16 @@ PyObject* swap_cache_bytes(PyObject*, PyObject* bytes) {
   return PyErr_Occurred() ? nullptr : PyLong_FromLongLong(std::exchange(cache_bytes, value));
 }
 
-PyObject* cpu_has_avx2(PyObject*, PyObject*) {
+PyObject* instruction_sets(PyObject*, PyObject*) {
 #if defined(__x86_64__)
+  // Every CPU with VBMI has the other parts of AVX-512 that are used. The few without it slow their
+  // clocks for wide vectors, and are better off with AVX2.
+  if (__builtin_cpu_supports("avx512vbmi"))
+    return Py_BuildValue("[sss]", "baseline", "avx2", "avx512");
   // The AVX2 build also uses F16C, which came a generation earlier.
-  return PyBool_FromLong(__builtin_cpu_supports("avx2"));
-#else
-  return PyBool_FromLong(0);
+  if (__builtin_cpu_supports("avx2")) return Py_BuildValue("[ss]", "baseline", "avx2");
 #endif
+  return Py_BuildValue("[s]", "baseline");
 }
 
 PyObject* has_openmp(PyObject*, PyObject*) {
@@ -174,7 +177,7 @@ PyMethodDef methods[] = {
     {"grouped_quant_max", py_grouped_quant_max, METH_VARARGS, nullptr},
     {"grouped_dequant", py_grouped_dequant, METH_VARARGS, nullptr},
     {"swap_cache_bytes", swap_cache_bytes, METH_O, nullptr},
-    {"cpu_has_avx2", cpu_has_avx2, METH_NOARGS, nullptr},
+    {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
     {"has_openmp", has_openmp, METH_NOARGS, nullptr},
     {nullptr, nullptr, 0, nullptr},
 };

@@ -62,7 +62,9 @@ bool prepare_output(char*, int64_t, int64_t, int) { return false; }
 void stream(char* to, const char* from, int64_t bytes, uintptr_t upcoming) {
   const auto fill = [&](char* line, int64_t at) CANN_INLINE_LAMBDA {
     __builtin_prefetch(reinterpret_cast<const void*>(upcoming + at));
-    for (int i = 0; i < kCacheLine; i += 16) store(line + i, load<Vec<uint8_t, 16>>(from + at + i));
+    for (int i = 0; i < kCacheLine; i += sizeof(StreamUnit)) {
+      store(line + i, load<StreamUnit>(from + at + i));
+    }
   };
   stream_lines(to, bytes, fill, [&](int64_t begin, int64_t end) {
     std::memcpy(to + begin, from + begin, end - begin);

@@ -28,9 +28,14 @@ CANN_INLINE void finish_streams() {
 
 CANN_INLINE int64_t bytes_to_next_line(const char* data) { return -uintptr_t(data) % kCacheLine; }
 
-// Writes `bytes` at `to`. Each whole line is made by `fill(line, offset)` and goes past the cache,
-// so that its old contents are not fetched first. The rest is left to `plainly(begin, end)`.
-template <class Fill, class Plainly>
+// What one store of a stream writes: a whole line if it can. Halves gain nothing over quarters,
+// whose loads straddle lines less often.
+using StreamUnit = Vec<long long, kVectorBytes == kCacheLine ? kCacheLine : 16>;
+
+// Writes `bytes` at `to`. Whole lines are made kStep bytes at a time by `fill(lines, offset)`, and
+// go past the cache, so that their old contents are not fetched first. The rest is left to
+// `plainly(begin, end)`.
+template <int kStep = kCacheLine, class Fill, class Plainly>
 CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_unused]] Fill fill,
                               Plainly plainly) {
   int64_t done = 0;
@@ -40,11 +45,15 @@ CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_
     if (bytes_to_next_line(to + bytes) != 0) __builtin_prefetch(to + bytes);
     done = bytes_to_next_line(to);
     plainly(0, done);
-    for (; done + kCacheLine <= bytes; done += kCacheLine) {
-      char line[kCacheLine];
-      fill(line, done);
-      for (int i = 0; i < kCacheLine; i += 16) {
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + i), load<__m128i>(line + i));
+    for (; done + kStep <= bytes; done += kStep) {
+      char lines[kStep];
+      fill(lines, done);
+      for (int i = 0; i < kStep; i += sizeof(StreamUnit)) {
+#if defined(__AVX512VBMI__)
+        _mm512_stream_si512(reinterpret_cast<__m512i*>(to + done + i), load<StreamUnit>(lines + i));
+#else
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + i), load<StreamUnit>(lines + i));
+#endif
       }
     }
   }

@@ -8,7 +8,14 @@
 #include <utility>
 
 #if defined(__x86_64__)
+// GCC 12 warns about its own AVX-512 intrinsics (bug 105593).
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #else
@@ -22,7 +29,11 @@
 
 namespace cann_cpu {
 
-#if defined(__AVX2__)
+#if defined(__AVX512VBMI__)
+constexpr int kVectorBytes = 64;
+#define CANN_X86(name) _mm512_##name
+using X86Integers = __m512i;
+#elif defined(__AVX2__)
 constexpr int kVectorBytes = 32;
 #define CANN_X86(name) _mm256_##name
 using X86Integers = __m256i;
@@ -48,6 +59,11 @@ template <class T, int kBytes = kVectorBytes>
 using Vec = typename VecOf<T, kBytes>::type;
 template <class T>
 using HalfVec = Vec<T, kVectorBytes / 2>;
+// The vectors of loops that only copy or compare. Wider ones gain nothing on long rows, which wait
+// for memory, and lose on short rows, where each access straddles two lines.
+constexpr int kModestBytes = kVectorBytes < 32 ? kVectorBytes : 32;
+template <class T>
+using ModestVec = Vec<T, kModestBytes>;
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 template <class V>
@@ -129,6 +145,14 @@ struct EveryOther {
   static constexpr int source(int i, int) { return 2 * i + kParity; }
 };
 
+// One vector's even lanes and then its odd ones; and back again.
+struct Unzip {
+  static constexpr int source(int i, int lanes) { return 2 * i % lanes + 2 * i / lanes; }
+};
+struct Zip {
+  static constexpr int source(int i, int lanes) { return (i + i % 2 * (lanes - 1)) / 2; }
+};
+
 template <int kDistance>
 struct Butterfly {
   static constexpr int source(int i, int) { return i ^ kDistance; }
@@ -152,6 +176,7 @@ CANN_INLINE V vabs(V a) {
 // Negates the lanes in which `sign` is negative. `magnitude` is 0 wherever `sign` is.
 template <class V>
 CANN_INLINE V with_sign_of(V magnitude, V sign) {
+  static_assert(sizeof(V) == kModestBytes);
 #if defined(__AVX2__)
   if constexpr (sizeof(Lane<V>) == 2)
     return V(_mm256_sign_epi16(__m256i(magnitude), __m256i(sign)));
@@ -163,17 +188,18 @@ CANN_INLINE V with_sign_of(V magnitude, V sign) {
 }
 
 // The smallest lane, in every lane.
-template <class V, int kBytes = kVectorBytes / 2>
+template <class V, int kBytes = sizeof(V) / 2>
 CANN_INLINE V min_of_lanes(V v) {
   if constexpr (kBytes < sizeof(Lane<V>)) {
     return v;
   } else {
+    using Words = Vec<uint32_t, sizeof(V)>;
     V partner;
     if constexpr (kBytes >= 4) {
-      partner = V(shuffle<Butterfly<kBytes / 4>>(U32(v), U32(v)));
+      partner = V(shuffle<Butterfly<kBytes / 4>>(Words(v), Words(v)));
     } else {
       // A rotation, because SSE2 has no byte shuffle.
-      using Pairs = std::conditional_t<kBytes == 2, U32, U16>;
+      using Pairs = std::conditional_t<kBytes == 2, Words, Vec<uint16_t, sizeof(V)>>;
       partner = V(Pairs(v) << (8 * kBytes) | Pairs(v) >> (8 * kBytes));
     }
     return min_of_lanes<V, kBytes / 2>(vmin(v, partner));
@@ -183,9 +209,13 @@ CANN_INLINE V min_of_lanes(V v) {
 // The first lane in which a comparison held, or -1.
 template <class Mask>
 CANN_INLINE int first_true(Mask mask) {
-#if defined(__x86_64__)
+  static_assert(sizeof(Mask) == kModestBytes);
+#if defined(__AVX2__)
   constexpr int kBitsPerByte = 1;
-  const uint64_t bits = uint32_t(CANN_X86(movemask_epi8)(X86Integers(mask)));
+  const uint64_t bits = uint32_t(_mm256_movemask_epi8(__m256i(mask)));
+#elif defined(__x86_64__)
+  constexpr int kBitsPerByte = 1;
+  const uint64_t bits = uint32_t(_mm_movemask_epi8(__m128i(mask)));
 #else
   constexpr int kBitsPerByte = 4;
   const uint64_t bits = uint64_t(vshrn_n_u16(uint16x8_t(mask), 4));
@@ -193,8 +223,8 @@ CANN_INLINE int first_true(Mask mask) {
   return bits ? int(__builtin_ctzll(bits) / (kBitsPerByte * sizeof(Lane<Mask>))) : -1;
 }
 
-// Narrows with saturation. AVX2 leaves the quarters out of order: do all the arithmetic on bytes
-// first, and then call in_order once.
+// Narrows with saturation. x86 does so in each 16 bytes apart, which leaves wider vectors out of
+// order: do all the arithmetic on bytes first, and then call in_order once.
 CANN_INLINE I8 pack(I16 first, I16 second) {
 #if defined(__x86_64__)
   return I8(CANN_X86(packs_epi16)(X86Integers(first), X86Integers(second)));
@@ -204,20 +234,22 @@ CANN_INLINE I8 pack(I16 first, I16 second) {
 }
 
 CANN_INLINE I8 in_order(I8 packed) {
-#if defined(__AVX2__)
-  return I8(_mm256_permute4x64_epi64(__m256i(packed), 0xD8));
-#else
-  return packed;
-#endif
+  using Words = Vec<uint64_t>;
+  return I8(shuffle<Unzip>(Words(packed), Words(packed)));
 }
 
-// The first (kHalf 0) or second (kHalf 1) half of the pairs of bytes. As with pack, AVX2 needs one
-// call of in_order, here on what the bytes were made from.
+// Undoes in_order. As with pack, once is enough for all the bytes that are made from these.
+CANN_INLINE U8 ready_to_unpack(U8 bytes) {
+  using Words = Vec<uint64_t>;
+  return U8(shuffle<Zip>(Words(bytes), Words(bytes)));
+}
+
+// The first (kHalf 0) or second (kHalf 1) half of the pairs of bytes.
 template <int kHalf>
 CANN_INLINE U16 unpack(U8 low, U8 high) {
-#if defined(__AVX2__)
-  const __m256i a = __m256i(low), b = __m256i(high);
-  return U16(kHalf ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b));
+#if defined(__x86_64__)
+  const X86Integers a = X86Integers(low), b = X86Integers(high);
+  return U16(kHalf ? CANN_X86(unpackhi_epi8)(a, b) : CANN_X86(unpacklo_epi8)(a, b));
 #else
   return U16(shuffle<Interleave<kHalf>>(low, high));
 #endif
@@ -225,7 +257,9 @@ CANN_INLINE U16 unpack(U8 low, U8 high) {
 
 // Narrows lanes that fit.
 CANN_INLINE HalfVec<int16_t> narrow(I32 v) {
-#if defined(__AVX2__)
+#if defined(__AVX512VBMI__)
+  return HalfVec<int16_t>(_mm512_cvtepi32_epi16(__m512i(v)));
+#elif defined(__AVX2__)
   return HalfVec<int16_t>(
       _mm_packs_epi32(_mm256_castsi256_si128(__m256i(v)), _mm256_extracti128_si256(__m256i(v), 1)));
 #elif defined(__x86_64__)
@@ -237,7 +271,7 @@ CANN_INLINE HalfVec<int16_t> narrow(I32 v) {
 
 CANN_INLINE U32 widen(HalfVec<uint16_t> v) {
 #if defined(__AVX2__)
-  return U32(_mm256_cvtepu16_epi32(__m128i(v)));
+  return U32(CANN_X86(cvtepu16_epi32)(HalfVec<long long>(v)));
 #elif defined(__x86_64__)
   return U32(_mm_unpacklo_epi16(_mm_cvtsi64_si128(int64_t(v)), _mm_setzero_si128()));
 #else
@@ -247,7 +281,7 @@ CANN_INLINE U32 widen(HalfVec<uint16_t> v) {
 
 CANN_INLINE U16 widen(HalfVec<uint8_t> v) {
 #if defined(__AVX2__)
-  return U16(_mm256_cvtepu8_epi16(__m128i(v)));
+  return U16(CANN_X86(cvtepu8_epi16)(HalfVec<long long>(v)));
 #elif defined(__x86_64__)
   return U16(_mm_unpacklo_epi8(_mm_cvtsi64_si128(int64_t(v)), _mm_setzero_si128()));
 #else
@@ -258,7 +292,7 @@ CANN_INLINE U16 widen(HalfVec<uint8_t> v) {
 // The even (kParity 0) or odd (kParity 1) lanes of a followed by b.
 template <int kParity>
 CANN_INLINE F32 every_other(F32 a, F32 b) {
-#if defined(__AVX2__)
+#if defined(__AVX2__) && !defined(__AVX512VBMI__)
   const __m256 within_halves = _mm256_shuffle_ps(a, b, kParity ? 0xDD : 0x88);
   return F32(in_order(I8(within_halves)));
 #else
@@ -274,7 +308,9 @@ CANN_INLINE U16 zip_halves(F32 even, F32 odd) {
   return U16(kHalf ? vtrn2q_u16(a, b) : vtrn1q_u16(a, b));
 #else
   const U32 a = kHalf ? U32(even) >> 16 : U32(even), b = kHalf ? U32(odd) : U32(odd) << 16;
-#if defined(__AVX2__)
+#if defined(__AVX512VBMI__)
+  return U16(_mm512_mask_blend_epi16(0xAAAAAAAA, __m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
   return U16(_mm256_blend_epi16(__m256i(a), __m256i(b), 0xAA));
 #else
   return U16((a & 0xFFFF) | (b & 0xFFFF0000));

@@ -29,8 +29,8 @@ CANN_INLINE void in_strands(int64_t total, int64_t bytes, Body body) {
   int64_t done = 0;
   while (int64_t length = std::min((total - done) / kCount, kLongestStrand / bytes)) {
     // That many rows, of any width, make whole vectors, so all strands are aligned alike.
-    if (length > kVectorBytes) length &= -kVectorBytes;
-    if (kOddDistance && bytes % kVectorBytes == 0 && length > 8) length -= 1 - length % 2;
+    if (length > kModestBytes) length &= -kModestBytes;
+    if (kOddDistance && bytes % kModestBytes == 0 && length > 8) length -= 1 - length % 2;
     for (int64_t row = done; row < done + length; ++row) body(row, length, Constant<kCount>{});
     done += kCount * length;
   }
@@ -51,23 +51,23 @@ CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Copies<k
   const auto write = [&](int64_t at, int count) CANN_INLINE_LAMBDA {
 #pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) {
-      decltype(read(row, at)) held[kCacheLine / kVectorBytes];
-      for (int i = 0; i < count; i += kVectorBytes) held[i / kVectorBytes] = read(row, at + i);
+      decltype(read(row, at)) held[kCacheLine / kModestBytes];
+      for (int i = 0; i < count; i += kModestBytes) held[i / kModestBytes] = read(row, at + i);
       for (int copy = 0; copy < kCopies; ++copy) {
         char* const target = to + row * pitch + copy * copies.spacing + at;
-        for (int i = 0; i < count; i += kVectorBytes) store(target + i, held[i / kVectorBytes]);
+        for (int i = 0; i < count; i += kModestBytes) store(target + i, held[i / kModestBytes]);
       }
     }
   };
   // The two ends overlap the rest, which can then be aligned.
-  write(0, kVectorBytes);
-  int64_t at = kVectorBytes;
+  write(0, kModestBytes);
+  int64_t at = kModestBytes;
   if (bytes > 2 * kCacheLine) {
-    at -= uintptr_t(to) % kVectorBytes & -kUnit;
+    at -= uintptr_t(to) % kModestBytes & -kUnit;
     for (; at + kCacheLine < bytes; at += kCacheLine) write(at, kCacheLine);
   }
-  for (; at + kVectorBytes < bytes; at += kVectorBytes) write(at, kVectorBytes);
-  write(bytes - kVectorBytes, kVectorBytes);
+  for (; at + kModestBytes < bytes; at += kModestBytes) write(at, kModestBytes);
+  write(bytes - kModestBytes, kModestBytes);
 }
 
 // The same, except that a row by itself is cut into strands.
@@ -77,7 +77,7 @@ CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read,
   constexpr int kCuts = kCopies == 1 ? kStrands : 2;  // Each copy is a stream too.
   int64_t done = 0;
   while (kRows == 1 && bytes - done >= kCuts * kShortestStrand) {
-    const int64_t share = (bytes - done - kVectorBytes) / kCuts & -kCacheLine;
+    const int64_t share = (bytes - done - kModestBytes) / kCuts & -kCacheLine;
     int64_t length = std::min(share, kLongestStrand);
     if (length > 4 * kShortestStrand) length -= (length - kStagger) % kPage;
     write_together<kCuts, kUnit>(to + done, length, length, copies, [&](int strand, int64_t at) {

@@ -73,7 +73,7 @@ inline void copy_band(char* to, const char* from, Axis rows, Axis columns, int64
     const Axis span{std::min<int64_t>(16, columns.size - left), columns.stride, columns.weight};
     const char* source = from + left * columns.stride;
     char* target = to + left * columns.weight;
-    if (unit >= kVectorBytes) {
+    if (unit >= kModestBytes) {
       // Prefetch the next 16 columns. If there are no more, prefetch further down these.
       const int64_t ahead = columns.size > 16 ? 16 * columns.stride : kStrandLookahead;
       for (int64_t row = 0; row < rows.size; ++row, target += rows.weight, source += rows.stride) {

@@ -34,7 +34,8 @@ def load(isa: str) -> ModuleType:
 
 def instruction_sets() -> list[str]:
     """Those that this CPU can run, the fastest last."""
-    return ["baseline", "avx2"] if load("baseline").cpu_has_avx2() else ["baseline"]
+    names: list[str] = load("baseline").instruction_sets()
+    return names
 
 
 def _choose() -> str:

@@ -4,8 +4,12 @@
 #include <cstdint>
 
 #include "layout.h"
+#include "simd.h"
 
 namespace cann_cpu {
+
+// How much of the input's densest axis a transposition takes at a time.
+constexpr int kBandBytes = 4 * kCacheLine;
 
 // Copies elements [begin, end) of `layout`, in its order and `item` bytes each, to consecutive
 // places from `to`. `batch` repeats that, with its weight counted in elements of `to`.

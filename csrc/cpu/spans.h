@@ -26,8 +26,6 @@ struct Span {
 // One thread's window on one input.
 class Reader {
  public:
-  static constexpr int64_t kTileRows = 64, kTileWidth = 512;
-
   // If the result is `streamed`, spans have to be long enough for that.
   Reader(const char* data, const Layout& layout, int64_t item, bool streamed = false)
       : data_(data),
@@ -36,8 +34,8 @@ class Reader {
         dense_(layout[densest(layout.begin(), layout.rank())]),
         direct_(is_direct(layout, item, streamed ? kShortestStream : kShortestDirectRun)),
         transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
-        capacity_(
-            std::min(layout.count(), transposed_ ? kTileRows * kTileWidth : kBufferBytes / item)),
+        capacity_(std::min(layout.count(),
+                           transposed_ ? tile_rows() * tile_width() : kBufferBytes / item)),
         buffer_(direct_ ? 0 : capacity_ * item),
         cursor_(layout, 0) {
     if (direct_) return;
@@ -50,7 +48,11 @@ class Reader {
 
   // Whether reading in row-major order would use only part of each cache line. If so, a tile of
   // rows `pitch()` apart uses all of it.
-  bool wants_tiles() const { return !repeat_.period && transposed_ && dense_.weight > kTileWidth; }
+  bool wants_tiles() const {
+    return !repeat_.period && transposed_ && dense_.weight > tile_width();
+  }
+  int64_t tile_rows() const { return kBandBytes / item_; }
+  int64_t tile_width() const { return std::max<int64_t>(kShortestStream / item_, 512); }
   int64_t pitch() const { return dense_.weight; }
   int64_t rows_from(int64_t first) const { return dense_.size - first / pitch() % dense_.size; }
 
@@ -163,18 +165,21 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
     }
   };
 
-  const auto leader =
-      std::find_if(readers.begin(), readers.end(), [](Reader* r) { return r->wants_tiles(); });
-  if (leader == readers.end()) return visit({begin, end - begin, 1, 0});
-  const int64_t pitch = (*leader)->pitch();
+  // The leader's tiles are the smallest, and so fit every buffer.
+  const Reader& leader = **std::min_element(readers.begin(), readers.end(), [](auto a, auto b) {
+    return std::pair(!a->wants_tiles(), a->tile_rows()) <
+           std::pair(!b->wants_tiles(), b->tile_rows());
+  });
+  if (!leader.wants_tiles()) return visit({begin, end - begin, 1, 0});
+  const int64_t pitch = leader.pitch(), step = leader.tile_width();
   while (begin < end) {
     const int64_t width = std::min(pitch - begin % pitch, end - begin);
     const int64_t rows =
         width < pitch
             ? 1
-            : std::min({Reader::kTileRows, (end - begin) / pitch, (*leader)->rows_from(begin)});
-    for (int64_t left = 0; left < width; left += Reader::kTileWidth) {
-      visit({begin + left, std::min(Reader::kTileWidth, width - left), rows, pitch});
+            : std::min({leader.tile_rows(), (end - begin) / pitch, leader.rows_from(begin)});
+    for (int64_t left = 0; left < width; left += step) {
+      visit({begin + left, std::min(step, width - left), rows, pitch});
     }
     begin += rows * width;
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "copy_loops.h"
+#include "gather.h"
 #include "scratch.h"
 
 namespace cann_cpu {
@@ -38,8 +39,6 @@ CANN_INLINE void transpose_square(char* to, int64_t to_pitch, const char* from, 
   for (int i = 0; i < kSide; ++i) store(to + i * to_pitch, rows[i]);
 }
 
-constexpr int kBandBytes = 4 * kCacheLine;
-
 // Transposes a band of at most kBandBytes of `rows`, which are consecutive in the input, across all
 // `columns`. Tiles are staged so that both sides see whole cache lines: with strides that are
 // powers of two, half-used lines would evict each other.
@@ -54,8 +53,8 @@ void transpose_band(char* to, const char* from, Axis rows, Axis columns) {
     for (int64_t column = 0; column < width; column += kSide) {
       column = std::min(column, width - kSide);
       const char* source = from + (left + column) * columns.stride;
-      for (int64_t line = 0; line < rows.size * kUnit; line += kCacheLine) {
-        for (int i = 0; i < kSide; ++i) prefetch(source, (i + 16) * columns.stride + line);
+      for (int i = 0; i < kSide; ++i) {
+        prefetch_stretch(source, (i + 16) * columns.stride, rows.size * kUnit);
       }
       for (int64_t row = 0; row < rows.size; row += kSide) {
         row = std::min(row, rows.size - kSide);
@@ -63,7 +62,17 @@ void transpose_band(char* to, const char* from, Axis rows, Axis columns) {
                                 columns.stride);
       }
     }
-    copy_rows(to + left * kUnit, tile, {rows.size, kPitch, rows.weight}, width * kUnit);
+    if (width < kWidth) {
+      copy_rows(to + left * kUnit, tile, {rows.size, kPitch, rows.weight}, width * kUnit);
+      continue;
+    }
+    for (int64_t row = 0; row < rows.size; ++row) {
+      char* const target = to + row * rows.weight + left * kUnit;
+      prefetch_stretch(target, kPitch, kPitch);  // There are too many rows for the CPU to follow.
+      for (int at = 0; at < kPitch; at += kModestBytes) {
+        move<kModestBytes>(target + at, tile + row * kPitch + at);
+      }
+    }
   }
 }
 
@@ -81,8 +90,8 @@ inline void copy_band(char* to, const char* from, Axis rows, Axis columns, int64
       }
       continue;
     }
-    for (int64_t line = 0; line < rows.size * rows.stride; line += kCacheLine) {
-      for (int i = 0; i < 16; ++i) prefetch(source, (i + 16) * columns.stride + line);
+    for (int i = 0; i < 16; ++i) {
+      prefetch_stretch(source, (i + 16) * columns.stride, rows.size * rows.stride);
     }
     for (int64_t row = 0; row < rows.size; ++row, target += rows.weight, source += rows.stride) {
       copy_rows(target, source, span, unit);

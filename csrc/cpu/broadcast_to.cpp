@@ -7,8 +7,6 @@
 namespace cann_cpu {
 
 constexpr int64_t kStretchBytes = 256 << 10;
-// Lines that are a multiple of this apart are slow to write in step on AMD's cores.
-constexpr int64_t kAliasBytes = 256 << 20;
 
 void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, int threads) {
   if (std::count(shape.begin(), shape.end(), 0) > 0) return;
@@ -21,22 +19,18 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
   const int64_t bytes = layout.count() * x.item;
   const bool streamed = prepare_output(out, bytes, bytes + x.numel() * x.item, threads);
 
-  // Copies of a large whole are made a stretch at a time, so that it is fetched only once.
+  // Copies of a large whole are made together, and a stretch at a time, so that it is fetched only
+  // once. A transposed one has its tiles for that.
   const Axis outermost = layout[layout.rank() - 1];
-  const bool in_stretches = outermost.stride == 0 &&
-                            outermost.weight * x.item > 2 * kStretchBytes &&
-                            densest(layout.begin(), layout.rank()) == 0;
-  const Axis copies = in_stretches ? outermost : kOnce;
-  const Axis together = bytes > kAliasBytes ? kOnce : copies;
+  const bool together = outermost.stride == 0 && outermost.weight * x.item > 2 * kStretchBytes;
+  const bool in_stretches = together && densest(layout.begin(), layout.rank()) == 0;
+  const Axis copies = together ? outermost : kOnce;
   const int64_t count = layout.count() / copies.size;
   const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
   parallel_for(count, part_count(bytes, threads), threads, [&](int, int64_t begin, int64_t end) {
     for (; begin < end; begin += stretch) {
-      const int64_t stop = std::min(begin + stretch, end);
-      for (int64_t copy = 0; copy < copies.size; copy += together.size) {
-        char* const to = out + (copy * count + begin) * x.item;
-        gather_result(x.data, layout, x.item, begin, stop, to, streamed, together);
-      }
+      gather_result(x.data, layout, x.item, begin, std::min(begin + stretch, end),
+                    out + begin * x.item, streamed, copies);
     }
   });
 }

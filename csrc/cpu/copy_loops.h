@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "layout.h"
-#include "lookup.h"
 #include "scratch.h"
+#include "shuffle_loops.h"
 #include "simd.h"
 #include "strands.h"
 
@@ -54,21 +54,6 @@ void copy_every(char* __restrict to, const char* __restrict from, int64_t count)
   }
 }
 
-// Closes the gaps between rows so near that 16 bytes hold several. Returns how many are done: the
-// last are left, since each move reads and writes past its rows.
-inline CANN_HOT_LOOP int64_t compact_rows(char* to, const char* from, Axis rows, int64_t unit) {
-  Bytes16 picks{};
-  int64_t held = 0, done = 0;
-  for (; held * rows.stride + unit <= 16; ++held) {
-    for (int64_t i = 0; i < unit; ++i) picks[held * unit + i] = held * rows.stride + i;
-  }
-#pragma GCC unroll 4
-  for (; done + 16 <= rows.size; done += held) {
-    store(to + done * unit, look_up(load<Bytes16>(from + done * rows.stride), picks));
-  }
-  return done;
-}
-
 // Copies `unit` bytes, from kBytes to less than twice that, for each step along `rows`.
 template <int kBytes>
 CANN_HOT_LOOP void copy_narrow_rows(char* to, const char* from, Axis rows, int64_t unit) {
@@ -80,10 +65,8 @@ CANN_HOT_LOOP void copy_narrow_rows(char* to, const char* from, Axis rows, int64
         if (rows.stride == 3 * kBytes) return copy_every<kBytes, 3>(to, from, rows.size);
         if (rows.stride == 4 * kBytes) return copy_every<kBytes, 4>(to, from, rows.size);
       }
-      if (kShufflesBytes && rows.stride + unit <= 16 && rows.size >= 128) {
-        i = compact_rows(to, from, rows, unit);
-      }
     }
+    i = shuffle_rows(to, from, rows, unit);
     if (unit != kBytes) {
       // One move that is too long will do, where the next row overwrites the excess.
 #pragma GCC unroll 4
@@ -203,6 +186,11 @@ void repeat_each_in_strands(char* to, const char* from, int64_t count) {
     }
   });
   repeat_each<kBytes, kTimes>(to + turns * kWritten, from + turns * kRead, count - turns * kEach);
+}
+
+// Whether repeat_each can fill these rows.
+inline bool has_own_splat(Axis rows, int64_t unit) {
+  return rows.stride == unit && rows.weight <= 4 * unit;
 }
 
 // Fills `bytes`, from kBytes to less than twice that, with one element for each step along `rows`.

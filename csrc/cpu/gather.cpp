@@ -8,6 +8,13 @@
 namespace cann_cpu {
 namespace {
 
+// Lines that are a multiple of this apart are slow to write in step on AMD's cores.
+constexpr int64_t kAliasBytes = 256 << 20;
+
+bool can_write_in_step(Axis copies) {
+  return copies.stride == 0 && copies.size * copies.weight <= kAliasBytes;
+}
+
 struct Box {
   int64_t unit;  // bytes that are consecutive in both the input and the output
   int rank = 0;
@@ -55,6 +62,13 @@ void copy_box(char* to, const char* from, Box& box) {
     copy_box(to, from, box);
     return repeat(to, outermost.weight, outermost.size * outermost.weight);
   }
+  if (columns.stride == 0 && box.rank == 2 && outermost.weight == columns.size * unit &&
+      !(splats && has_own_splat(outermost, unit))) {
+    const int64_t done = shuffle_rows(to, from, outermost, unit);
+    to += done * outermost.weight;
+    from += done * outermost.stride;
+    box.axes[1].size -= done;
+  }
   if (splats) {
     return box.walk_long_axis(to, from, 1, [&](char* target, const char* source, Axis rows) {
       splat_rows(target, source, rows, unit, columns.size * unit);
@@ -82,14 +96,14 @@ void copy_box(char* to, const char* from, Box& box) {
     }
   }
   // Several copies of a long run, or of many rows, are written in step, and so share each fetch.
-  if (columns.stride == 0 && unit >= kShortestStrand) {
+  if (can_write_in_step(columns) && unit >= kShortestStrand) {
     const bool as_strands = columns.size >= kStrands && unit <= kLongestStrand;
     return box.walk(to, from, 0, 0, INT64_MAX, [&](char* target, const char* source, Axis copies) {
       as_strands ? copy_rows(target, source, copies, unit)
                  : fan_out(target, source, kOnce, copies, unit);
     });
   }
-  if (outermost.stride == 0 && unit >= kModestBytes && box.rank > 1 &&
+  if (can_write_in_step(outermost) && unit >= kModestBytes && box.rank > 1 &&
       outermost.weight >= 2 * kShortestStrand) {
     --box.rank;
     return box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {

@@ -39,6 +39,22 @@ CANN_INLINE V look_up(Bytes16 table, V indices) {
 #endif
 }
 
+// The most bytes that one shuffle can choose from.
+#if defined(__AVX512VBMI__)
+constexpr int kWindowBytes = 64;
+#else
+constexpr int kWindowBytes = 16;
+#endif
+using Window = Vec<uint8_t, kWindowBytes>;
+
+CANN_INLINE Window pick(Window bytes, Window indices) {
+#if defined(__AVX512VBMI__)
+  return Window(_mm512_permutexvar_epi8(__m512i(indices), __m512i(bytes)));
+#else
+  return look_up(bytes, indices);
+#endif
+}
+
 // For indices below 128, where kShufflesBytes. The table is 8 rows of 16 entries.
 class ByteTable {
  public:

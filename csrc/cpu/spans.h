@@ -34,17 +34,10 @@ class Reader {
         dense_(layout[densest(layout.begin(), layout.rank())]),
         direct_(is_direct(layout, item, streamed ? kShortestStream : kShortestDirectRun)),
         transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
-        capacity_(std::min(layout.count(),
-                           transposed_ ? tile_rows() * tile_width() : kBufferBytes / item)),
+        repeat_(direct_ ? Repeat{} : find_repeat()),
+        capacity_(std::min(layout.count(), room_for(repeat_.period))),
         buffer_(direct_ ? 0 : capacity_ * item),
-        cursor_(layout, 0) {
-    if (direct_) return;
-    for (const Axis& axis : layout) {
-      const int64_t reach = axis.size * axis.weight;
-      const bool pays = reach == layout.count() || (!transposed_ && reach >= 2 * capacity_);
-      if (axis.stride == 0 && 2 * axis.weight <= capacity_ && pays) repeat_ = {axis.weight, reach};
-    }
-  }
+        cursor_(layout, 0) {}
 
   // Whether reading in row-major order would use only part of each cache line. If so, a tile of
   // rows `pitch()` apart uses all of it.
@@ -100,7 +93,7 @@ class Reader {
   }
 
  private:
-  static constexpr int64_t kBufferBytes = 8192;
+  static constexpr int64_t kSmallBuffer = 8 << 10, kLargeBuffer = 32 << 10;
   static constexpr int64_t kShortestDirectRun = 512;
 
   // `reach` elements that repeat every `period`, so that one gather serves them all.
@@ -110,12 +103,33 @@ class Reader {
   };
 
   // Whether runs are contiguous, and too long to gain from the buffer. A row that repeats gains
-  // more, since it is gathered only once.
+  // more, since it is gathered only once, and most if it ends within a line.
   static bool is_direct(const Layout& layout, int64_t item, int64_t shortest) {
     if (layout[0].stride != item) return layout.count() == 1;
-    const bool one_row_repeats = layout.rank() == 2 && layout[1].stride == 0;
-    return layout.rank() == 1 ||
-           layout[0].size * item >= (one_row_repeats ? kBufferBytes / 2 : shortest);
+    const int64_t bytes = layout[0].size * item;
+    if (layout.rank() == 2 && layout[1].stride == 0) {
+      shortest = (bytes % kCacheLine == 0 ? kSmallBuffer : kLargeBuffer) / 2;
+    }
+    return layout.rank() == 1 || bytes >= shortest;
+  }
+
+  // How many elements to buffer, if they repeat with this period; 0 if they do not.
+  int64_t room_for(int64_t period) const {
+    if (transposed_) return tile_rows() * tile_width();
+    if (period > 0) return std::clamp(2 * period, kSmallBuffer / item_, kLargeBuffer / item_);
+    // Memory idles while short runs are put together, and takes time to get going again.
+    const bool has_short_runs = layout_[0].stride != item_ || layout_[0].size * item_ < kCacheLine;
+    return (has_short_runs ? kLargeBuffer : kSmallBuffer) / item_;
+  }
+
+  Repeat find_repeat() const {
+    Repeat outermost;
+    for (const Axis& axis : layout_) {
+      const int64_t reach = axis.size * axis.weight, room = room_for(axis.weight);
+      const bool pays = reach == layout_.count() || (!transposed_ && reach >= 2 * room);
+      if (axis.stride == 0 && 2 * axis.weight <= room && pays) outermost = {axis.weight, reach};
+    }
+    return outermost;
   }
 
   Span read_repeat(int64_t position) {
@@ -134,10 +148,10 @@ class Reader {
   const int64_t item_;
   const Axis dense_;
   const bool direct_, transposed_;
+  Repeat repeat_;
   const int64_t capacity_;
   const Scratch<char> buffer_;
   Cursor cursor_;
-  Repeat repeat_;
   bool tiled_ = false, repeating_ = false;
   Tile window_{};
 };
@@ -171,13 +185,15 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
            std::pair(!b->wants_tiles(), b->tile_rows());
   });
   if (!leader.wants_tiles()) return visit({begin, end - begin, 1, 0});
-  const int64_t pitch = leader.pitch(), step = leader.tile_width();
+  const int64_t pitch = leader.pitch();
   while (begin < end) {
     const int64_t width = std::min(pitch - begin % pitch, end - begin);
     const int64_t rows =
         width < pitch
             ? 1
             : std::min({leader.tile_rows(), (end - begin) / pitch, leader.rows_from(begin)});
+    // A tile of few rows is wider, or it would not pay for starting its loops.
+    const int64_t step = leader.tile_width() * (leader.tile_rows() / rows);
     for (int64_t left = 0; left < width; left += step) {
       visit({begin + left, std::min(step, width - left), rows, pitch});
     }
@@ -189,15 +205,20 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
 // each step along `copies`, whose stride is 0.
 inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
                           int64_t end, char* to, bool streamed, Axis copies = kOnce) {
-  if (!streamed) return gather(from, layout, item, begin, end, to, copies);
+  const bool transposes_again = copies.size > 1 && densest(layout.begin(), layout.rank()) != 0;
+  if (!streamed && !transposes_again) return gather(from, layout, item, begin, end, to, copies);
   // So that the reader's windows start on lines.
   const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);
   if (begin < aligned) gather(from, layout, item, begin, aligned, to, copies);
   Reader reader(from, layout, item, streamed);
   for_each_span<1>({&reader}, aligned, end, [&](int64_t position, int64_t count, auto data) {
     for (int64_t copy = 0; copy < copies.size; ++copy) {
-      stream(to + (copy * copies.weight + position - begin) * item, data[0], count * item,
-             uintptr_t(data[0]) + kStreamLookahead);
+      char* const target = to + (copy * copies.weight + position - begin) * item;
+      if (streamed) {
+        stream(target, data[0], count * item, uintptr_t(data[0]) + kStreamLookahead);
+      } else {
+        std::memcpy(target, data[0], count * item);
+      }
     }
   });
 }

@@ -13,6 +13,9 @@ namespace cann_cpu {
 template <int kUnit>
 CANN_HOT_LOOP void interleave(char* to, const char* from, Axis rows, Axis columns) {
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+    if (const int64_t turn = row % 8; turn < columns.size) {
+      prefetch(from + turn * columns.stride, kStrandLookahead);
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < 8; ++i) {
       if (i == columns.size) break;

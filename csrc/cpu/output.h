@@ -28,9 +28,23 @@ CANN_INLINE void finish_streams() {
 
 CANN_INLINE int64_t bytes_to_next_line(const char* data) { return -uintptr_t(data) % kCacheLine; }
 
+// A load waits for an earlier store whose address ends in the same bits, as is common just behind
+// it: the allocator puts a result next to its input. So loops load this much before they store.
+constexpr int kBatchBytes = 4 * kCacheLine;
+
 // What one store of a stream writes: a whole line if it can. Halves gain nothing over quarters,
 // whose loads straddle lines less often.
 using StreamUnit = Vec<long long, kVectorBytes == kCacheLine ? kCacheLine : 16>;
+
+#if defined(__AVX512VBMI__)
+CANN_INLINE void stream_store(char* to, StreamUnit data) {
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), data);
+}
+#elif defined(__x86_64__)
+CANN_INLINE void stream_store(char* to, StreamUnit data) {
+  _mm_stream_si128(reinterpret_cast<__m128i*>(to), data);
+}
+#endif
 
 // Writes `bytes` at `to`. Whole lines are made kStep bytes at a time by `fill(lines, offset)`, and
 // go past the cache, so that their old contents are not fetched first. The rest is left to
@@ -45,17 +59,19 @@ CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_
     if (bytes_to_next_line(to + bytes) != 0) __builtin_prefetch(to + bytes);
     done = bytes_to_next_line(to);
     plainly(0, done);
-    for (; done + kStep <= bytes; done += kStep) {
-      char lines[kStep];
-      fill(lines, done);
-      for (int i = 0; i < kStep; i += sizeof(StreamUnit)) {
-#if defined(__AVX512VBMI__)
-        _mm512_stream_si512(reinterpret_cast<__m512i*>(to + done + i), load<StreamUnit>(lines + i));
-#else
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + i), load<StreamUnit>(lines + i));
-#endif
+    const auto write = [&](auto batch) CANN_INLINE_LAMBDA {
+      constexpr int kBytes = decltype(batch)::value;
+      for (; done + kBytes <= bytes; done += kBytes) {
+        char lines[kBytes];
+#pragma GCC unroll 4
+        for (int i = 0; i < kBytes; i += kStep) fill(lines + i, done + i);
+#pragma GCC unroll 16
+        for (int i = 0; i < kBytes; i += sizeof(StreamUnit))
+          stream_store(to + done + i, load<StreamUnit>(lines + i));
       }
-    }
+    };
+    write(Constant<kBatchBytes>{});
+    write(Constant<kStep>{});
   }
 #endif
   plainly(done, bytes);

@@ -10,13 +10,13 @@
 
 namespace cann_cpu {
 
-// Wider rows of the result are written as fast without shuffles.
-constexpr int64_t kWidestShuffledRow = kWindowBytes == kCacheLine ? 2 * kCacheLine : 15;
+// From this width on, rows of the result are written as fast without shuffles.
+constexpr int64_t kWideRow = kWindowBytes == kCacheLine ? 2 * kCacheLine : 16;
 
 // For each step along `rows`, fills its weight with repeats of `unit` bytes. Returns how many rows
 // are done: none if it would not pay, and never the last, since each move reaches past its rows.
 inline CANN_HOT_LOOP int64_t shuffle_rows(char* to, const char* from, Axis rows, int64_t unit) {
-  if (!kShufflesBytes || rows.weight > kWidestShuffledRow || rows.stride < unit ||
+  if (!kShufflesBytes || rows.weight >= kWideRow || rows.stride < unit ||
       rows.stride + unit > kWindowBytes || rows.size * rows.weight < 16 * kWindowBytes) {
     return 0;
   }
@@ -24,8 +24,8 @@ inline CANN_HOT_LOOP int64_t shuffle_rows(char* to, const char* from, Axis rows,
   if (written < kWindowBytes / 16 * unit) return 0;  // Plain moves would touch fewer lines.
 
   // Where each byte of the result lies in a window on `held` rows of the input.
-  alignas(kCacheLine) uint8_t picks[kWindowBytes * (kWidestShuffledRow + 1)];
-  uint8_t first_row[kWidestShuffledRow] = {};
+  alignas(kCacheLine) uint8_t picks[kWindowBytes * kWideRow];
+  uint8_t first_row[kWideRow] = {};
   for (int64_t i = 1; i < rows.weight; ++i) {
     first_row[i] = first_row[i - 1] + 1 == unit ? 0 : first_row[i - 1] + 1;
   }

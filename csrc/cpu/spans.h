@@ -228,7 +228,8 @@ inline void gather_result(const char* from, const Layout& layout, int64_t item, 
 template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
 CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers... in) {
   if (count >= kBlock) {
-    constexpr int kStride = std::max(kBlock, 2 * kCacheLine / std::max({kItems...}));
+    constexpr int kStride =
+        std::max(kBlock, std::max(2 * kCacheLine, 4 * kVectorBytes) / std::max({kItems...}));
     int64_t i = 0;
     for (; i + kStride <= count; i += kStride) {
       // Loops on wide elements already keep memory busy, and prefetching only slows them.
@@ -236,9 +237,15 @@ CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers...
         (prefetch_ahead<kStride * kItems>(in + i * kItems), ...);
         prefetch_ahead<kStride * kOutItem>(out + i * kOutItem);
       }
-#pragma GCC unroll 8
+      // All loads come first, for the reason given at kBatchBytes.
+      char results[kStride * kOutItem];
+#pragma GCC unroll 16
       for (int j = 0; j < kStride; j += kBlock)
-        step(out + (i + j) * kOutItem, in + (i + j) * kItems...);
+        step(results + j * kOutItem, in + (i + j) * kItems...);
+      constexpr int kMove = std::min(kBlock * kOutItem, kVectorBytes);
+#pragma GCC unroll 16
+      for (int j = 0; j < kStride * kOutItem; j += kMove)
+        store(out + i * kOutItem + j, load<Vec<uint8_t, kMove>>(results + j));
     }
     for (; i < count; i += kBlock) {
       i = std::min(i, count - kBlock);

@@ -1,3 +1,4 @@
+#include "blocks.h"
 #include "floats.h"
 #include "kernels.h"
 #include "parallel.h"
@@ -38,22 +39,12 @@ struct Division {
 
   // The same for a single dtype, with the whole lines of the result streamed.
   static void streaming(const char* x, const char* divisor, int64_t count, char* out) {
-    const int64_t bytes = count * sizeof(X);
-    const auto plainly = [&](int64_t begin, int64_t end) {
-      if (begin < end)
-        by_elements(x + begin, divisor + begin, (end - begin) / sizeof(X), out + begin);
+    constexpr int kItem = sizeof(X);
+    const auto step = [](auto... pointers) CANN_INLINE_LAMBDA { divide(pointers...); };
+    const auto plainly = [&](int64_t first, int64_t few) {
+      by_elements(x + first * kItem, divisor + first * kItem, few, out + first * kItem);
     };
-    constexpr int kStep = std::max<int>(kCacheLine, kBlock * sizeof(X));
-    const auto fill = [&](char* lines, int64_t at) CANN_INLINE_LAMBDA {
-      for (int i = 0; i < kStep; i += kCacheLine) {
-        prefetch(x + at + i, kStreamLookahead);
-        prefetch(divisor + at + i, kStreamLookahead);
-      }
-      for (int i = 0; i < kStep; i += kBlock * sizeof(X)) {
-        divide(lines + i, x + at + i, divisor + at + i);
-      }
-    };
-    stream_lines<kStep>(out, bytes, fill, plainly);
+    stream_blocks<kBlock, kItem, kItem, kItem>(count, step, plainly, out, x, divisor);
   }
 
   // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.

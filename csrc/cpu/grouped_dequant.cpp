@@ -2,6 +2,7 @@
 #include <numeric>
 #include <optional>
 
+#include "blocks.h"
 #include "float8.h"
 #include "groups.h"
 #include "kernels.h"
@@ -11,7 +12,8 @@ namespace cann_cpu {
 namespace {
 
 template <class Format, class Out>
-CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char* out) {
+CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char* out,
+                                bool streamed = false) {
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
     char decoded[kVectorBytes];
     store(decoded, Format::decode(widen(load<HalfVec<uint8_t>>(from))));
@@ -20,7 +22,11 @@ CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char*
       store_as<Out>(to + lane * sizeof(Out), values * Format::kFactor / scale);
     }
   };
-  for_each_block<kLanes<int16_t>, sizeof(Out), 1>(count, step, out, y);
+  if (!streamed) return for_each_block<kLanes<int16_t>, sizeof(Out), 1>(count, step, out, y);
+  const auto plainly = [&](int64_t first, int64_t few) {
+    divide_codes<Format, Out>(y + first, few, scale, out + first * sizeof(Out));
+  };
+  stream_blocks<kLanes<int16_t>, sizeof(Out), 1>(count, step, plainly, out, y);
 }
 
 // The two bytes of each magnitude's 16-bit result, for a positive and finite scale.
@@ -40,8 +46,8 @@ Quotients divide_magnitudes(float scale) {
 }
 
 template <bool kHasNegativeZero, bool kRegular>
-CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients quotients,
-                                 char* out) {
+CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients quotients, char* out,
+                                 bool streamed) {
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
     const U8 code = ready_to_unpack(load<U8>(from));
     U8 low = quotients.lows.at<kRegular>(code & 0x7F);
@@ -53,13 +59,17 @@ CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients q
     store(to, unpack<0>(low, high));
     store(to + kVectorBytes, unpack<1>(low, high));
   };
-  for_each_block<kVectorBytes, 2, 1>(count, step, out, y);
+  if (!streamed) return for_each_block<kVectorBytes, 2, 1>(count, step, out, y);
+  const auto plainly = [&](int64_t first, int64_t few) {
+    look_up_codes<kHasNegativeZero, kRegular>(y + first, few, quotients, out + 2 * first, false);
+  };
+  stream_blocks<kVectorBytes, 2, 1>(count, step, plainly, out, y);
 }
 
 // `last` keeps the latest scale's quotients for the next span.
 template <class Format, class Out>
 void dequantize(const char* y, int64_t count, float scale, std::optional<Quotients>& last,
-                char* out) {
+                char* out, bool streamed) {
   if (scale == 0) {
     std::memset(out, 0, count * sizeof(Out));
     return;
@@ -71,10 +81,10 @@ void dequantize(const char* y, int64_t count, float scale, std::optional<Quotien
       const auto loop = last->lows.is_regular() && last->highs.is_regular()
                             ? look_up_codes<Format::kHasNegativeZero, true>
                             : look_up_codes<Format::kHasNegativeZero, false>;
-      return loop(y, count, *last, out);
+      return loop(y, count, *last, out, streamed);
     }
   }
-  divide_codes<Format, Out>(y, count, scale, out);
+  divide_codes<Format, Out>(y, count, scale, out, streamed);
 }
 
 }  // namespace
@@ -82,7 +92,7 @@ void dequantize(const char* y, int64_t count, float scale, std::optional<Quotien
 void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64_t>& ends,
                      char* out, DType out_dtype, int threads) {
   if (y.numel() == 0) return;
-  void (*kernel)(const char*, int64_t, float, std::optional<Quotients>&, char*) = nullptr;
+  void (*kernel)(const char*, int64_t, float, std::optional<Quotients>&, char*, bool) = nullptr;
   int64_t item = 0;
   with_float_type(out_dtype, [&](auto element) {
     using Out = decltype(element);
@@ -90,11 +100,11 @@ void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64
     with_float8_type(y.dtype, false,
                      [&](auto format) { kernel = dequantize<decltype(format), Out>; });
   });
-  prepare_output(out, y.numel() * item, y.numel() * (item + 1), threads);
+  const bool streamed = prepare_output(out, y.numel() * item, y.numel() * (item + 1), threads);
   const auto span = [&, last = std::optional<Quotients>()](size_t, float factor, int64_t position,
                                                            int64_t count,
                                                            const char* data) mutable {
-    kernel(data, count, factor, last, out + position * item);
+    kernel(data, count, factor, last, out + position * item, streamed);
   };
   for_each_group_span(y, scale, ends, item + 1, threads, span);
 }

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "blocks.h"
 #include "float8.h"
 #include "groups.h"
 #include "kernels.h"

@@ -41,8 +41,8 @@ CANN_INLINE void prefetch_stretch(const char* data, int64_t distance, int64_t by
 }
 
 template <int kBytes>
-CANN_INLINE void prefetch_ahead(const char* data) {
-  for (int line = 0; line < kBytes; line += kCacheLine) prefetch(data + line);
+CANN_INLINE void prefetch_ahead(const char* data, int64_t distance = kLookahead) {
+  for (int line = 0; line < kBytes; line += kCacheLine) prefetch(data + line, distance);
 }
 
 }  // namespace cann_cpu

@@ -223,44 +223,4 @@ inline void gather_result(const char* from, const Layout& layout, int64_t item, 
   });
 }
 
-// Calls `step(out, in...)` on blocks of kBlock elements until `count` are done. The last block
-// overlaps the one before; a span shorter than a block is padded with zeros.
-template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
-CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers... in) {
-  if (count >= kBlock) {
-    constexpr int kStride =
-        std::max(kBlock, std::max(2 * kCacheLine, 4 * kVectorBytes) / std::max({kItems...}));
-    int64_t i = 0;
-    for (; i + kStride <= count; i += kStride) {
-      // Loops on wide elements already keep memory busy, and prefetching only slows them.
-      if constexpr (std::min({kOutItem, kItems...}) < 4) {
-        (prefetch_ahead<kStride * kItems>(in + i * kItems), ...);
-        prefetch_ahead<kStride * kOutItem>(out + i * kOutItem);
-      }
-      // All loads come first, for the reason given at kBatchBytes.
-      char results[kStride * kOutItem];
-#pragma GCC unroll 16
-      for (int j = 0; j < kStride; j += kBlock)
-        step(results + j * kOutItem, in + (i + j) * kItems...);
-      constexpr int kMove = std::min(kBlock * kOutItem, kVectorBytes);
-#pragma GCC unroll 16
-      for (int j = 0; j < kStride * kOutItem; j += kMove)
-        store(out + i * kOutItem + j, load<Vec<uint8_t, kMove>>(results + j));
-    }
-    for (; i < count; i += kBlock) {
-      i = std::min(i, count - kBlock);
-      step(out + i * kOutItem, in + i * kItems...);
-    }
-    return;
-  }
-  const auto padded = [&](const char* data, int item) {
-    std::array<char, kBlock * sizeof(double)> block{};
-    std::memcpy(block.data(), data, count * item);
-    return block;
-  };
-  char result[kBlock * kOutItem];
-  step(result, padded(in, kItems).data()...);
-  std::memcpy(out, result, count * kOutItem);
-}
-
 }  // namespace cann_cpu

@@ -150,8 +150,8 @@ CANN_INLINE void copy_scattered_rows(char* to, const char* from, Axis rows, int6
 
 // Copies `unit` bytes for each step along `rows`.
 inline void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
-  if (unit >= kModestBytes) return copy_wide_rows(to, from, rows, kOnce, unit);
-  with_move_size<kModestBytes / 2>(
+  if (unit >= kVectorBytes) return copy_wide_rows(to, from, rows, kOnce, unit);
+  with_move_size<kVectorBytes / 2>(
       unit, [&](auto size) { copy_narrow_rows<decltype(size)::value>(to, from, rows, unit); });
 }
 

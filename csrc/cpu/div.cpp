@@ -7,14 +7,13 @@
 namespace cann_cpu {
 namespace {
 
-constexpr int kShortestRow = 2 * kLanes<float>;
-
 template <class X, class Divisor, class Out>
 struct Division {
   static constexpr bool kOneDType = std::is_same_v<X, Divisor> && std::is_same_v<X, Out>;
   static constexpr bool kInPairs = kOneDType && std::is_same_v<X, BFloat16>;
   static constexpr int kBlock = kInPairs ? kLanes<int16_t> : kLanes<float>;
-  static_assert(kBlock <= kShortestRow);
+  // Shorter rows would leave too many lanes idle.
+  static constexpr int kShortestRow = std::max(kBlock, kModestBytes / 2);
 
   template <class T>
   static CANN_INLINE auto load_operand(const char* from) {
@@ -74,7 +73,7 @@ struct Loops {
   void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
   decltype(by_elements) streaming;  // Null for mixed dtypes.
   void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
-  int64_t out_item;
+  int64_t shortest_row, out_item;
 };
 
 Loops loops_for(DType x, DType divisor, DType out) {
@@ -83,7 +82,8 @@ Loops loops_for(DType x, DType divisor, DType out) {
     with_float_type(divisor, [&](auto b) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
-        loops = {Chosen::by_elements, nullptr, Chosen::by_rows, sizeof result};
+        loops = {Chosen::by_elements, nullptr, Chosen::by_rows, Chosen::kShortestRow,
+                 sizeof result};
         if constexpr (Chosen::kOneDType) loops.streaming = Chosen::streaming;
       });
     });
@@ -120,8 +120,8 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
   // Where one divisor serves a whole row, it stays in a register, unless the row can be streamed.
   const int64_t width = tiles[0].size;
   const Axis across = tiles.rank() > 1 ? tiles[1] : Axis{1, 0, width};
-  const bool by_rows = tiles[0].stride == 0 && width >= kShortestRow && x_layout.rank() == 1 &&
-                       x_layout[0].stride == x.item &&
+  const bool by_rows = tiles[0].stride == 0 && width >= loops.shortest_row &&
+                       x_layout.rank() == 1 && x_layout[0].stride == x.item &&
                        (!streamed || width * item < kShortestStream);
 
   const auto divide_elements = [&](int64_t begin, int64_t end) {

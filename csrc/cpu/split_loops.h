@@ -80,7 +80,9 @@ class Dealer {
   static void write_band(const Piece& piece, char* to, const char* from, Axis band, char* stage) {
     if (!piece.streamed) return copy_rows(to, from, band, piece.bytes);
     if (piece.is_staged()) {
-      copy_rows(stage, from, band, piece.bytes);
+      // A band is too short for strands.
+      piece.bytes >= kVectorBytes ? copy_scattered_rows(stage, from, band, piece.bytes, 0)
+                                  : copy_rows(stage, from, band, piece.bytes);
       // Each piece fetches as much of the next band as it writes of this one, after the shares of
       // the pieces before it. That keeps the bus busy in both directions.
       const uintptr_t next_band = uintptr_t(from) - piece.offset + band.size * band.stride;

@@ -1,5 +1,4 @@
-#include "blocks.h"
-#include "floats.h"
+#include "div_loops.h"
 #include "kernels.h"
 #include "parallel.h"
 #include "spans.h"
@@ -7,73 +6,12 @@
 namespace cann_cpu {
 namespace {
 
-template <class X, class Divisor, class Out>
-struct Division {
-  static constexpr bool kOneDType = std::is_same_v<X, Divisor> && std::is_same_v<X, Out>;
-  static constexpr bool kInPairs = kOneDType && std::is_same_v<X, BFloat16>;
-  static constexpr int kBlock = kInPairs ? kLanes<int16_t> : kLanes<float>;
-  // Shorter rows would leave too many lanes idle.
-  static constexpr int kShortestRow = std::max(kBlock, kModestBytes / 2);
-
-  template <class T>
-  static CANN_INLINE auto load_operand(const char* from) {
-    if constexpr (kInPairs) {
-      return load_bfloat16_pairs(from);
-    } else if constexpr (std::is_same_v<X, double> || std::is_same_v<Divisor, double>) {
-      return load_doubles<T>(from);
-    } else {
-      return load_floats<T>(from);
-    }
-  }
-
-  static CANN_INLINE void divide(char* out, const char* x, const char* divisor) {
-    store_as<Out>(out, load_operand<X>(x) / load_operand<Divisor>(divisor));
-  }
-
-  static CANN_HOT_LOOP void by_elements(const char* x, const char* divisor, int64_t count,
-                                        char* out) {
-    const auto step = [](auto... pointers) CANN_INLINE_LAMBDA { divide(pointers...); };
-    for_each_block<kBlock, sizeof(Out), sizeof(X), sizeof(Divisor)>(count, step, out, x, divisor);
-  }
-
-  // The same for a single dtype, with the whole lines of the result streamed.
-  static void streaming(const char* x, const char* divisor, int64_t count, char* out) {
-    constexpr int kItem = sizeof(X);
-    const auto step = [](auto... pointers) CANN_INLINE_LAMBDA { divide(pointers...); };
-    const auto plainly = [&](int64_t first, int64_t few) {
-      by_elements(x + first * kItem, divisor + first * kItem, few, out + first * kItem);
-    };
-    stream_blocks<kBlock, kItem, kItem, kItem>(count, step, plainly, out, x, divisor);
-  }
-
-  // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.
-  static void by_rows(const char* x, const char* divisor, Axis rows, int64_t width, char* out) {
-    for (int64_t row = 0; row < rows.size; ++row) {
-      Divisor repeated[kBlock];
-      std::fill_n(repeated, kBlock, load<Divisor>(divisor + row * rows.stride));
-      const auto constant = load_operand<Divisor>(reinterpret_cast<const char*>(repeated));
-      const auto step = [&](int64_t i) CANN_INLINE_LAMBDA {
-        store_as<Out>(out + i * sizeof(Out), load_operand<X>(x + i * sizeof(X)) / constant);
-      };
-      const int64_t last = (row + 1) * width - kBlock;
-      int64_t i = row * width;
-      for (; i + kBlock < last; i += 2 * kBlock) {
-        prefetch_ahead<2 * kBlock * sizeof(X)>(x + i * sizeof(X));
-        prefetch_ahead<2 * kBlock * sizeof(Out)>(out + i * sizeof(Out));
-        step(i);
-        step(i + kBlock);
-      }
-      if (i < last) step(i);
-      step(last);
-    }
-  }
-};
-
 struct Loops {
   void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
   decltype(by_elements) streaming;  // Null for mixed dtypes.
   void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
-  int64_t shortest_row, out_item;
+  void (*by_runs)(const char* x, Axis runs, int64_t width, const char* divisor, char* out);
+  int64_t block, shortest_row, out_item;
 };
 
 Loops loops_for(DType x, DType divisor, DType out) {
@@ -82,7 +20,8 @@ Loops loops_for(DType x, DType divisor, DType out) {
     with_float_type(divisor, [&](auto b) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
-        loops = {Chosen::by_elements, nullptr, Chosen::by_rows, Chosen::kShortestRow,
+        loops = {Chosen::by_elements, nullptr,        Chosen::by_rows,
+                 Chosen::by_runs,     Chosen::kBlock, Chosen::kShortestRow,
                  sizeof result};
         if constexpr (Chosen::kOneDType) loops.streaming = Chosen::streaming;
       });
@@ -106,48 +45,94 @@ Layout tiled(const Input& divisor, const std::vector<int64_t>& shape) {
   return layout;
 }
 
+// One call. Each way of dividing takes the elements in [begin, end).
+struct Call {
+  const Input &x, &divisor;
+  const Layout x_layout, tiles;
+  const Loops loops;
+  char* const out;
+  const bool streamed;
+
+  void by_elements(int64_t begin, int64_t end) const {
+    if (begin == end) return;
+    const auto loop = streamed ? loops.streaming : loops.by_elements;
+    Reader a(x.data, x_layout, x.item, streamed), b(divisor.data, tiles, divisor.item, streamed);
+    for_each_span<2>({&a, &b}, begin, end, [&](int64_t position, int64_t count, auto data) {
+      loop(data[0], data[1], count, out + position * loops.out_item);
+    });
+  }
+
+  // Where one divisor serves a whole row, it stays in a register, unless the row can be streamed.
+  bool suits_rows() const {
+    const int64_t width = tiles[0].size;
+    return tiles[0].stride == 0 && width >= loops.shortest_row && x_layout.rank() == 1 &&
+           x_layout[0].stride == x.item && (!streamed || width * loops.out_item < kShortestStream);
+  }
+
+  void by_rows(int64_t begin, int64_t end) const {
+    const int64_t width = tiles[0].size, first = (begin + width - 1) / width, last = end / width;
+    if (first >= last) return by_elements(begin, end);
+    const Axis across = tiles.rank() > 1 ? tiles[1] : kOnce;
+    by_elements(begin, first * width);
+    for (int64_t row = first; row < last;) {
+      const Axis rows{std::min(last - row, across.size - row % across.size), across.stride, 0};
+      const int64_t position = row * width;
+      loops.by_rows(x.data + position * x.item, divisor.data + Cursor(tiles, position).offset(),
+                    rows, width, out + position * loops.out_item);
+      row += rows.size;
+    }
+    by_elements(last * width, end);
+  }
+
+  // Short runs of x are divided where they lie, so that the divider works while more are fetched.
+  // They have to fill most of a block, and be enough to pay for starting the loop.
+  bool suits_runs() const {
+    if (x_layout.rank() == 1 || x_layout[0].stride != x.item) return false;
+    const int64_t width = x_layout[0].size, bytes = width * x.item;
+    return 2 * width > loops.block && bytes < kShortestStream && x_layout[1].stride > bytes &&
+           x_layout[1].size * bytes >= 4 * kLookahead;
+  }
+
+  void by_runs(int64_t begin, int64_t end) const {
+    const int64_t width = x_layout[0].size;
+    const Axis across = x_layout[1];
+    const auto divide_span = [&](int64_t first, int64_t count, auto data) {
+      for (int64_t position = first, stop = first + count; position < stop;) {
+        const Cursor cursor(x_layout, position);
+        const char* const a = x.data + cursor.offset();
+        const char* const b = data[0] + (position - first) * divisor.item;
+        char* const to = out + position * loops.out_item;
+        if (const int64_t part = std::min(cursor.left_in_run(), stop - position); part < width) {
+          loops.by_elements(a, b, part, to);
+          position += part;
+        } else {
+          const int64_t runs =
+              std::min((stop - position) / width, across.size - position / width % across.size);
+          loops.by_runs(a, {runs, across.stride, 0}, width, b, to);
+          position += runs * width;
+        }
+      }
+    };
+    Reader reader(divisor.data, tiles, divisor.item);
+    for_each_span<1>({&reader}, begin, end, divide_span, width);
+  }
+};
+
 }  // namespace
 
 void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int threads) {
-  if (x.numel() == 0) return;
+  const int64_t total = x.numel();
+  if (total == 0) return;
   const Loops loops = loops_for(x.dtype, divisor.dtype, out_dtype);
-  const Layout x_layout(x), tiles = tiled(divisor, x.shape);
-  const int64_t total = x_layout.count(), item = loops.out_item;
-  const int64_t traffic = total * (x.item + item) + divisor.numel() * divisor.item;
-  const bool streamed = prepare_output(out, total * item, traffic, threads) && loops.streaming;
-  const auto by_elements = streamed ? loops.streaming : loops.by_elements;
-
-  // Where one divisor serves a whole row, it stays in a register, unless the row can be streamed.
-  const int64_t width = tiles[0].size;
-  const Axis across = tiles.rank() > 1 ? tiles[1] : Axis{1, 0, width};
-  const bool by_rows = tiles[0].stride == 0 && width >= loops.shortest_row &&
-                       x_layout.rank() == 1 && x_layout[0].stride == x.item &&
-                       (!streamed || width * item < kShortestStream);
-
-  const auto divide_elements = [&](int64_t begin, int64_t end) {
-    if (begin == end) return;
-    Reader a(x.data, x_layout, x.item, streamed), b(divisor.data, tiles, divisor.item, streamed);
-    for_each_span<2>({&a, &b}, begin, end, [&](int64_t position, int64_t count, auto data) {
-      by_elements(data[0], data[1], count, out + position * item);
-    });
-  };
-  const auto divide_rows = [&](int64_t first, int64_t last) {
-    while (first < last) {
-      const Axis rows{std::min(last - first, across.size - first % across.size), across.stride, 0};
-      const int64_t position = first * width;
-      loops.by_rows(x.data + position * x.item, divisor.data + Cursor(tiles, position).offset(),
-                    rows, width, out + position * item);
-      first += rows.size;
-    }
-  };
-  const int parts = part_count(traffic, threads);
-  parallel_for(total, parts, threads, [&](int, int64_t begin, int64_t end) {
-    const int64_t first = (begin + width - 1) / width, last = end / width;
-    if (!by_rows || first >= last) return divide_elements(begin, end);
-    divide_elements(begin, first * width);
-    divide_rows(first, last);
-    divide_elements(last * width, end);
-  });
+  const int64_t traffic = total * (x.item + loops.out_item) + divisor.numel() * divisor.item;
+  const bool streamed =
+      prepare_output(out, total * loops.out_item, traffic, threads) && loops.streaming;
+  const Call call{x, divisor, Layout(x), tiled(divisor, x.shape), loops, out, streamed};
+  const auto way = call.suits_rows()   ? &Call::by_rows
+                   : call.suits_runs() ? &Call::by_runs
+                                       : &Call::by_elements;
+  parallel_for(total, part_count(traffic, threads), threads,
+               [&](int, int64_t begin, int64_t end) { (call.*way)(begin, end); });
 }
 
 }  // namespace cann_cpu

@@ -157,10 +157,11 @@ class Reader {
 };
 
 // Calls `body(position, count, data)` until it has seen each element in [begin, end) once, in no
-// set order. `data[i]` points at `count` consecutive elements from the i-th reader.
+// set order. `data[i]` points at `count` consecutive elements from the i-th reader. A span that is
+// longer than `grain` ends on a multiple of it.
 template <size_t kInputs, class Body>
 void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, int64_t end,
-                   Body body) {
+                   Body body, int64_t grain = 1) {
   const auto visit = [&](const Tile& tile) {
     for (Reader* reader : readers) reader->start(tile);
     for (int64_t row = 0; row < tile.rows; ++row) {
@@ -173,6 +174,7 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
           data[i] = span.data;
           count = std::min(count, span.count);
         }
+        if (grain > 1 && count > grain) count -= (position + count) % grain;
         body(position, count, data);
         position += count;
       }

@@ -40,6 +40,7 @@ def matrices(*dtypes: torch.dtype) -> Iterator[tuple[str, Make]]:
         "9 of every 16 columns": ((ELEMENTS // 9, 16), lambda x: x[:, 2:11]),
         "every other row": ((8192, 1024), lambda x: x[::2]),
         "every other column": ((2048, 4096), lambda x: x[:, ::2]),
+        "40 of every 64 columns": ((ELEMENTS // 40, 64), lambda x: x[:, :40]),
     }
     for position, (layout, (shape, view)) in enumerate(views.items()):
         dtype = dtypes[position % len(dtypes)]

@@ -62,17 +62,16 @@ struct Division {
       i += run * width;
       divide(out + i * sizeof(Out), from, divisor + i * sizeof(Divisor));
     };
-    if (width > kBlock) {
-      for (int64_t run = 0; run < runs.size; ++run) {
-        for (int64_t i = 0; i < width - kBlock; i += kBlock) step(run, i);
-        step(run, width - kBlock);
-      }
-      return;
-    }
-    // Each block spills into the next run's place, so the last run cannot have one.
+    // A run's last block spills into the next one's place, so the last run is left out.
     const int64_t last = runs.size - 1;
+    if (width > kBlock) {
+      for (int64_t run = 0; run < last; ++run) {
+        for (int64_t i = 0; i < width; i += kBlock) step(run, i);
+      }
+    } else {
 #pragma GCC unroll 4
-    for (int64_t run = 0; run < last; ++run) step(run, 0);
+      for (int64_t run = 0; run < last; ++run) step(run, 0);
+    }
     by_elements(x + last * runs.stride, divisor + last * width * sizeof(Divisor), width,
                 out + last * width * sizeof(Out));
   }

@@ -52,7 +52,7 @@ def cubes(dtype: torch.dtype) -> Iterator[tuple[str, Make]]:
         name = f"{name_of(dtype)}, 160 x 192 x 136 permuted {order}"
         yield name, lambda o=order: values((160, 192, 136), dtype).permute(o)
     # Tokens and attention heads that change places.
-    for shape in ((16384, 16, 16), (8192, 8, 64), (32, 1024, 128)):
+    for shape in ((16384, 16, 16), (8192, 8, 64), (8, 8192, 64), (32, 1024, 128)):
         name = f"{name_of(dtype)}, {' x '.join(map(str, shape))} permuted (1, 0, 2)"
         yield name, lambda s=shape: values(s, dtype).transpose(0, 1)
 

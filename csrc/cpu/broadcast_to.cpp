@@ -23,7 +23,7 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
   // once. A transposed one has its tiles for that.
   const Axis outermost = layout[layout.rank() - 1];
   const bool together = outermost.stride == 0 && outermost.weight * x.item > 2 * kStretchBytes;
-  const bool in_stretches = together && densest(layout.begin(), layout.rank()) == 0;
+  const bool in_stretches = together && !find_tiling(layout, x.item, streamed).is_needed();
   const Axis copies = together ? outermost : kOnce;
   const int64_t count = layout.count() / copies.size;
   const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;

@@ -122,9 +122,14 @@ inline void fan_out(char* to, const char* from, Axis rows, Axis copies, int64_t 
 // Copies `unit` bytes, at least a vector, for each step along `rows` and, inside that, `inner`.
 inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, Axis inner,
                                          int64_t unit) {
+  const bool are_scattered = inner.stride >= kStrandLookahead && unit < kShortestStrand / 4;
   const auto body = [=](int64_t row, int64_t distance, auto count) CANN_INLINE_LAMBDA {
     const Axis steps{count, distance * rows.stride, distance * rows.weight};
     for (int64_t i = 0; i < inner.size; ++i) {
+      for (int strand = 0; are_scattered && strand < count; ++strand) {
+        prefetch_stretch(from + row * rows.stride + strand * steps.stride, (i + 16) * inner.stride,
+                         unit);
+      }
       copy_strands<decltype(count)::value>(to + row * rows.weight + i * inner.weight,
                                            from + row * rows.stride + i * inner.stride, steps,
                                            unit);
@@ -134,16 +139,16 @@ inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, 
 }
 
 // Copies rows of at least a vector that are too few, or too far apart, for the CPU to see a stream
-// in them. Each asks for what lies `ahead` bytes on.
+// in them. Each asks for what lies `ahead` bytes on, if that is given.
 CANN_INLINE void copy_scattered_rows(char* to, const char* from, Axis rows, int64_t unit,
-                                     int64_t ahead) {
+                                     int64_t ahead = 0) {
   const int64_t last = unit - kModestBytes;
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
     for (int64_t at = 0; at < last; at += kModestBytes) {
-      prefetch(from + at, ahead);
+      if (ahead != 0) prefetch(from + at, ahead);
       move<kModestBytes>(to + at, from + at);
     }
-    prefetch(from + last, ahead);
+    if (ahead != 0) prefetch(from + last, ahead);
     move<kModestBytes>(to + last, from + last);
   }
 }

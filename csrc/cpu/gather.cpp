@@ -115,6 +115,13 @@ void copy_box(char* to, const char* from, Box& box) {
       columns.size * unit < kStrands * kShortestStrand) {
     return copy_scattered_rows(to, from, columns, unit, (kLookahead / unit + 1) * columns.stride);
   }
+  // Short runs from a few places that are far apart, as when attention heads are merged.
+  if (dense == 1 && unit >= kModestBytes && unit < kShortestStrand / 4 && columns.size <= 128 &&
+      columns.stride >= kStrands * kShortestStrand) {
+    return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
+      interleave_runs(target, source, rows, columns, unit);
+    });
+  }
   // Where the innermost axis is too short to be cut into strands, the next one is.
   if (unit >= kModestBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
       columns.size * unit < kLongestStrand) {

@@ -10,6 +10,7 @@
 #include "layout.h"
 #include "output.h"
 #include "scratch.h"
+#include "tiling.h"
 
 namespace cann_cpu {
 
@@ -31,23 +32,22 @@ class Reader {
       : data_(data),
         layout_(layout),
         item_(item),
-        dense_(layout[densest(layout.begin(), layout.rank())]),
         direct_(is_direct(layout, item, streamed ? kShortestStream : kShortestDirectRun)),
-        transposed_(!direct_ && dense_.weight > 1 && dense_.stride < kCacheLine),
+        tiling_(direct_ ? Tiling{} : find_tiling(layout, item, streamed)),
         repeat_(direct_ ? Repeat{} : find_repeat()),
         capacity_(std::min(layout.count(), room_for(repeat_.period))),
         buffer_(direct_ ? 0 : capacity_ * item),
         cursor_(layout, 0) {}
 
-  // Whether reading in row-major order would use only part of each cache line. If so, a tile of
-  // rows `pitch()` apart uses all of it.
+  const Tiling& tiling() const { return tiling_; }
+  // Whether rows of a tile, which are `pitch()` apart, are too long to buffer whole.
   bool wants_tiles() const {
-    return !repeat_.period && transposed_ && dense_.weight > tile_width();
+    return !repeat_.period && tiling_.is_needed() && pitch() > tiling_.width;
   }
-  int64_t tile_rows() const { return kBandBytes / item_; }
-  int64_t tile_width() const { return std::max<int64_t>(kShortestStream / item_, 512); }
-  int64_t pitch() const { return dense_.weight; }
-  int64_t rows_from(int64_t first) const { return dense_.size - first / pitch() % dense_.size; }
+  int64_t pitch() const { return tiling_.dense.weight; }
+  int64_t rows_from(int64_t first) const {
+    return tiling_.dense.size - first / pitch() % tiling_.dense.size;
+  }
 
   void start(const Tile& tile) {
     tiled_ = tile.rows > 1 && wants_tiles() && tile.pitch == pitch() &&
@@ -58,7 +58,7 @@ class Reader {
     window_ = {tile.first, tiled_ ? tile.width : 0, tile.rows, tile.pitch};
     if (tiled_) {
       gather(data_, layout_, item_, tile.first, tile.first + tile.width, buffer_.get(),
-             {tile.rows, dense_.stride, tile.width});
+             {tile.rows, tiling_.dense.stride, tile.width});
     }
   }
 
@@ -115,7 +115,7 @@ class Reader {
 
   // How many elements to buffer, if they repeat with this period; 0 if they do not.
   int64_t room_for(int64_t period) const {
-    if (transposed_) return tile_rows() * tile_width();
+    if (tiling_.is_needed()) return tiling_.area();
     if (period > 0) return std::clamp(2 * period, kSmallBuffer / item_, kLargeBuffer / item_);
     // Memory idles while short runs are put together, and takes time to get going again.
     const bool has_short_runs = layout_[0].stride != item_ || layout_[0].size * item_ < kCacheLine;
@@ -126,7 +126,7 @@ class Reader {
     Repeat outermost;
     for (const Axis& axis : layout_) {
       const int64_t reach = axis.size * axis.weight, room = room_for(axis.weight);
-      const bool pays = reach == layout_.count() || (!transposed_ && reach >= 2 * room);
+      const bool pays = reach == layout_.count() || (!tiling_.is_needed() && reach >= 2 * room);
       if (axis.stride == 0 && 2 * axis.weight <= room && pays) outermost = {axis.weight, reach};
     }
     return outermost;
@@ -146,8 +146,8 @@ class Reader {
   const char* const data_;
   const Layout& layout_;
   const int64_t item_;
-  const Axis dense_;
-  const bool direct_, transposed_;
+  const bool direct_;
+  const Tiling tiling_;
   Repeat repeat_;
   const int64_t capacity_;
   const Scratch<char> buffer_;
@@ -183,19 +183,18 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
 
   // The leader's tiles are the smallest, and so fit every buffer.
   const Reader& leader = **std::min_element(readers.begin(), readers.end(), [](auto a, auto b) {
-    return std::pair(!a->wants_tiles(), a->tile_rows()) <
-           std::pair(!b->wants_tiles(), b->tile_rows());
+    return std::pair(!a->wants_tiles(), a->tiling().area()) <
+           std::pair(!b->wants_tiles(), b->tiling().area());
   });
   if (!leader.wants_tiles()) return visit({begin, end - begin, 1, 0});
+  const Tiling tiling = leader.tiling();
   const int64_t pitch = leader.pitch();
   while (begin < end) {
     const int64_t width = std::min(pitch - begin % pitch, end - begin);
     const int64_t rows =
-        width < pitch
-            ? 1
-            : std::min({leader.tile_rows(), (end - begin) / pitch, leader.rows_from(begin)});
+        width < pitch ? 1 : std::min({tiling.rows, (end - begin) / pitch, leader.rows_from(begin)});
     // A tile of few rows is wider, or it would not pay for starting its loops.
-    const int64_t step = leader.tile_width() * (leader.tile_rows() / rows);
+    const int64_t step = tiling.width * (tiling.rows / rows);
     for (int64_t left = 0; left < width; left += step) {
       visit({begin + left, std::min(step, width - left), rows, pitch});
     }
@@ -207,7 +206,7 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
 // each step along `copies`, whose stride is 0.
 inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
                           int64_t end, char* to, bool streamed, Axis copies = kOnce) {
-  const bool transposes_again = copies.size > 1 && densest(layout.begin(), layout.rank()) != 0;
+  const bool transposes_again = copies.size > 1 && find_tiling(layout, item, streamed).is_needed();
   if (!streamed && !transposes_again) return gather(from, layout, item, begin, end, to, copies);
   // So that the reader's windows start on lines.
   const int64_t aligned = std::min(begin + bytes_to_next_line(to) / item, end);

@@ -81,7 +81,7 @@ class Dealer {
     if (!piece.streamed) return copy_rows(to, from, band, piece.bytes);
     if (piece.is_staged()) {
       // A band is too short for strands.
-      piece.bytes >= kVectorBytes ? copy_scattered_rows(stage, from, band, piece.bytes, 0)
+      piece.bytes >= kVectorBytes ? copy_scattered_rows(stage, from, band, piece.bytes)
                                   : copy_rows(stage, from, band, piece.bytes);
       // Each piece fetches as much of the next band as it writes of this one, after the shares of
       // the pieces before it. That keeps the bus busy in both directions.

@@ -24,6 +24,19 @@ CANN_HOT_LOOP void interleave(char* to, const char* from, Axis rows, Axis column
   }
 }
 
+// The same for units of at least a vector. The columns are streams enough, so there are no strands.
+inline CANN_HOT_LOOP void interleave_runs(char* to, const char* from, Axis rows, Axis columns,
+                                          int64_t unit) {
+  const bool too_many_to_follow = columns.size > 16;
+  for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+    for (int64_t i = 0; i < columns.size; ++i) {
+      const char* const source = from + i * columns.stride;
+      if (too_many_to_follow) prefetch_stretch(source, 2 * kStrandLookahead, unit);
+      copy_scattered_rows(to + i * columns.weight, source, kOnce, unit);
+    }
+  }
+}
+
 // Transposes a square of 16-byte rows in registers.
 template <int kUnit>
 CANN_INLINE void transpose_square(char* to, int64_t to_pitch, const char* from, int64_t pitch) {

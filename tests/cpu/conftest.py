@@ -11,6 +11,7 @@ from torch_cann_ops.cli.checks import poisoned_results
 from torch_cann_ops.cpu import native
 
 INSTRUCTION_SETS = ["neon"] if os.environ.get("EMULATE_AARCH64") else native.instruction_sets()
+STREAMING_OPS = ("broadcast_to", "split_v", "div", "grouped_dequant")
 
 
 @contextlib.contextmanager
@@ -45,7 +46,7 @@ def check_every_form(request, monkeypatch, threads):
             with threads(thread_count or torch.get_num_threads()):
                 result = call(record.op)
             record.check(call, result, expected, isa)
-            if isa != "neon" and record.name in ("broadcast_to", "split_v", "div"):
+            if isa != "neon" and record.name in STREAMING_OPS:
                 with threads(thread_count or 1), everything_streamed(kernels):
                     record.check(call, call(record.op), expected, f"{isa}, streamed")
         record.check(call, call(library.OPS[record.name].composite), expected, "composite")

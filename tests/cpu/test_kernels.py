@@ -16,3 +16,8 @@ def test_every_form_matches_the_reference(record, check_every_form):
 def test_a_broadcast_too_large_for_its_copies_to_go_in_step():
     x = torch.arange(12 << 20)  # three of these are over 256 MiB
     assert all(torch.equal(copy, x) for copy in torch.ops.cann.broadcast_to(x, [3, -1]))
+
+
+def test_an_inner_broadcast_too_large_for_its_copies_to_go_in_step():
+    x = (torch.arange(2 << 20) * 0x0101010101).view(2, 1, -1)  # 33 of each are over 256 MiB
+    assert torch.equal(torch.ops.cann.broadcast_to(x, [2, 33, -1]), x.expand(2, 33, -1))

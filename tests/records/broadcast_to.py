@@ -65,6 +65,15 @@ def edges():
         for shape in ((3, 301, width), (16, 70, width), (301, 19, width)):
             x = random_bits(shape, torch.uint8).transpose(0, 1)
             yield Call(x, list(x.shape))
+    # Attention heads that are split and merged: few, too many to follow, and too many to interleave.
+    for shape in ((3, 530, 33), (17, 530, 33), (130, 270, 65), (700, 4, 16), (700, 70, 40)):
+        x = random_bits(shape, torch.uint8).transpose(0, 1)
+        yield from (Call(x, [copies, *x.shape]) for copies in (1, 2))
+    # Rows that one vector holds several of, repeated to just under and over the widest shuffled.
+    for width, gap in ((1, 0), (1, 2), (3, 0), (5, 2), (8, 0), (21, 1), (32, 0), (33, 0)):
+        x = random_bits((523, 1, width + gap), torch.uint8)[..., gap:]
+        copies = {2, 5, 15 // width, 127 // width, 127 // width + 1}
+        yield from (Call(x, [-1, times, -1]) for times in copies)
     # One read serves two or three copies: of each row in turn, or of all the rows.
     for copies in (2, 3, 4, 7):
         for width in (33, 64, 4095, 4096, 8191, 8192, 8257, 40001, 524_353):

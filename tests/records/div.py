@@ -55,7 +55,7 @@ def edges():
         for x in layouts((66, 130, 38), dtype):
             yield Call(x, away_from_zero((19, 65, 33), dtype).permute(2, 1, 0))
     # Rows that are just short enough to be repeated in a buffer, and just too long.
-    for width in (1023, 1024):
+    for width in (1008, 1023, 1024, 4095, 4097):
         yield Call(
             random_values((9, width), torch.float32), away_from_zero((width,), torch.float32)
         )
@@ -79,8 +79,24 @@ def edges():
     yield from (Call(x, away_from_zero((3, 1, 3), torch.float32)) for _ in range(3))
     # Sliced rows that are just short enough to go through a buffer, and just too long.
     for width in (127, 128):
-        x = random_values((300, 131), torch.float32)[:, :width]
-        yield Call(x, away_from_zero((3, width), torch.float32))
+        x = random_values((3, 4, 131), torch.float32)[..., :width]
+        yield Call(x, away_from_zero((2, width), torch.float32))
+    # Enough of them to be divided where they lie, from half a block to several. The last ends with
+    # the storage. Divisors repeat, are consecutive, are gathered, and are read in tiles.
+    for position, width in enumerate((2, 3, 4, 5, 8, 9, 15, 16, 17, 31, 32, 33, 127, 255, 256)):
+        for dtype in FLOATS:
+            rows = 2 * (2100 // width + 9)
+            x = random_values((3, rows + 1, width + 1 + position), dtype)[:, 1:, -width:]
+            yield Call(x, away_from_zero((width,), dtype))
+            tile = ((3, rows, width), (rows, 1), (2, width))[position % 3]
+            yield Call(x, away_from_zero(tile, FLOATS[position % 4]))
+        yield Call(x, away_from_zero((width, rows, 3), torch.float32).permute(2, 1, 0))
+    # Both operands are read in tiles, and those of either may be the smaller.
+    for dtypes in itertools.permutations((torch.float16, torch.float64)):
+        yield Call(*(away_from_zero((1100, 140), dtype).T for dtype in dtypes))
+    heads = away_from_zero((600, 70, 3), torch.float32).transpose(0, 1)
+    elements = away_from_zero((1800, 70), torch.float32).T.view(70, 600, 3)
+    yield from (Call(heads, elements), Call(elements, heads))
     # Divisors that are both transposed and periodic.
     image = away_from_zero((1, 64, 64, 3), torch.float32).permute(0, 3, 1, 2)
     yield from (Call(random_values((7, 3, 64, 64), torch.float32), image) for _ in range(3))

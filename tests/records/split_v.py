@@ -58,9 +58,9 @@ def edges():
         yield Call(random_bits((2_500_000 // sum(sizes), sum(sizes)), torch.uint8), sizes, 1)
     for sizes in ([1, 0, 300, 9, 40, 0], [32] * 64, [1] * 700):
         yield Call(random_bits((1031, sum(sizes)), torch.float32), sizes, 1)
-    # Every way for 16 bytes to hold several rows.
-    for width in range(2, 17):
-        x = random_bits((150 + width, width), torch.uint8)
+    # Every way for 16 bytes to hold several rows, and some for 64.
+    for width in (*range(2, 18), 20, 21, 32, 63):
+        x = random_bits((1100 + width, width), torch.uint8)
         yield from (Call(x, [first, -1], 1) for first in range(1, width))
 
 

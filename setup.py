@@ -13,6 +13,8 @@ from setuptools.errors import CompileError, LinkError
 
 # A fused multiply-add would round differently on some CPUs than on others.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
+# A short loop that straddles two lines of code can run at half speed.
+FLAGS += ["-falign-loops=32"]
 # On aarch64 the baseline is NEON.
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if platform.machine() == "x86_64":

@@ -162,6 +162,28 @@ inline void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
 
 inline void copy(char* to, const char* from, int64_t bytes) { copy_rows(to, from, kOnce, bytes); }
 
+// Writes each of `copies` of a row that stays in the first cache, in order, for each step along
+// `rows`. A row has at least four vectors.
+inline CANN_HOT_LOOP void repeat_in_order(char* to, const char* from, Axis rows, Axis copies,
+                                          int64_t unit) {
+  constexpr int kBatch = 4;
+  const int64_t last = unit - kBatch * kVectorBytes;
+  for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+    for (int64_t copy = 0; copy < copies.size; ++copy) {
+      char* const target = to + copy * copies.weight;
+      const auto write = [&](int64_t at) CANN_INLINE_LAMBDA {
+        U8 held[kBatch];
+        for (int i = 0; i < kBatch; ++i) held[i] = load<U8>(from + at + i * kVectorBytes);
+        for (int i = 0; i < kBatch; ++i) store(target + at + i * kVectorBytes, held[i]);
+      };
+      move<kVectorBytes>(target, from);
+      for (int64_t at = -uintptr_t(target) % kVectorBytes; at < last; at += kBatch * kVectorBytes)
+        write(at);
+      write(last);
+    }
+  }
+}
+
 // Fills `bytes` with repeats of its first `period`.
 inline void repeat(char* data, int64_t period, int64_t bytes) {
   for (; period < 2048 && 2 * period <= bytes; period *= 2) copy(data + period, data, period);

@@ -8,10 +8,12 @@ namespace {
 
 struct Loops {
   void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
-  decltype(by_elements) streaming;  // Null for mixed dtypes.
   void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
   void (*by_runs)(const char* x, Axis runs, int64_t width, const char* divisor, char* out);
   int64_t block, shortest_row, out_item;
+  // Null for mixed dtypes.
+  decltype(by_elements) streaming = nullptr;
+  decltype(by_rows) streaming_rows = nullptr;
 };
 
 Loops loops_for(DType x, DType divisor, DType out) {
@@ -20,10 +22,12 @@ Loops loops_for(DType x, DType divisor, DType out) {
     with_float_type(divisor, [&](auto b) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
-        loops = {Chosen::by_elements, nullptr,        Chosen::by_rows,
-                 Chosen::by_runs,     Chosen::kBlock, Chosen::kShortestRow,
-                 sizeof result};
-        if constexpr (Chosen::kOneDType) loops.streaming = Chosen::streaming;
+        loops = {Chosen::by_elements, Chosen::by_rows,      Chosen::by_runs,
+                 Chosen::kBlock,      Chosen::kShortestRow, sizeof result};
+        if constexpr (Chosen::kOneDType) {
+          loops.streaming = Chosen::streaming;
+          loops.streaming_rows = Chosen::streaming_rows;
+        }
       });
     });
   });
@@ -62,23 +66,24 @@ struct Call {
     });
   }
 
-  // Where one divisor serves a whole row, it stays in a register, unless the row can be streamed.
+  // Where one divisor serves a whole row, it stays in a register.
   bool suits_rows() const {
-    const int64_t width = tiles[0].size;
-    return tiles[0].stride == 0 && width >= loops.shortest_row && x_layout.rank() == 1 &&
-           x_layout[0].stride == x.item && (!streamed || width * loops.out_item < kShortestStream);
+    return tiles[0].stride == 0 && tiles[0].size >= loops.shortest_row && x_layout.rank() == 1 &&
+           x_layout[0].stride == x.item;
   }
 
   void by_rows(int64_t begin, int64_t end) const {
     const int64_t width = tiles[0].size, first = (begin + width - 1) / width, last = end / width;
     if (first >= last) return by_elements(begin, end);
     const Axis across = tiles.rank() > 1 ? tiles[1] : kOnce;
+    const bool can_stream = streamed && width * loops.out_item >= kShortestStream;
+    const auto loop = can_stream ? loops.streaming_rows : loops.by_rows;
     by_elements(begin, first * width);
     for (int64_t row = first; row < last;) {
       const Axis rows{std::min(last - row, across.size - row % across.size), across.stride, 0};
       const int64_t position = row * width;
-      loops.by_rows(x.data + position * x.item, divisor.data + Cursor(tiles, position).offset(),
-                    rows, width, out + position * loops.out_item);
+      loop(x.data + position * x.item, divisor.data + Cursor(tiles, position).offset(), rows, width,
+           out + position * loops.out_item);
       row += rows.size;
     }
     by_elements(last * width, end);

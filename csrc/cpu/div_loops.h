@@ -97,6 +97,25 @@ struct Division {
       step(last);
     }
   }
+
+  // The same for a single dtype, with the whole lines of the result streamed.
+  static void streaming_rows(const char* x, const char* divisor, Axis rows, int64_t width,
+                             char* out) {
+    constexpr int kItem = sizeof(X);
+    for (int64_t row = 0; row < rows.size; ++row, x += width * kItem, out += width * kItem) {
+      Divisor repeated[std::max(kBlock, kCacheLine / kItem)];  // enough for either end
+      std::fill_n(repeated, std::size(repeated), load<Divisor>(divisor + row * rows.stride));
+      const char* const divisors = reinterpret_cast<const char*>(repeated);
+      const auto constant = load_operand<Divisor>(divisors);
+      const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
+        store_as<Out>(to, load_operand<X>(from) / constant);
+      };
+      const auto plainly = [&](int64_t first, int64_t few) {
+        by_elements(x + first * kItem, divisors, few, out + first * kItem);
+      };
+      stream_blocks<kBlock, kItem, kItem>(width, step, plainly, out, x);
+    }
+  }
 };
 
 }  // namespace cann_cpu

@@ -95,6 +95,12 @@ void copy_box(char* to, const char* from, Box& box) {
       return box.walk(to, from, 1, dense, kBandBytes / stride, band);
     }
   }
+  // With stores of whole lines, one stream of them is faster than several short ones.
+  if (kVectorBytes == kCacheLine && columns.stride == 0 && unit >= 1024 && unit <= 8192) {
+    return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
+      repeat_in_order(target, source, rows, columns, unit);
+    });
+  }
   // Several copies of a long run, or of many rows, are written in step, and so share each fetch.
   if (can_write_in_step(columns) && unit >= kShortestStrand) {
     const bool as_strands = columns.size >= kStrands && unit <= kLongestStrand;

@@ -76,7 +76,7 @@ def edges():
         yield from (Call(x, [-1, times, -1]) for times in copies)
     # One read serves two or three copies: of each row in turn, or of all the rows.
     for copies in (2, 3, 4, 7):
-        for width in (33, 64, 4095, 4096, 8191, 8192, 8257, 40001, 524_353):
+        for width in (33, 64, 1023, 1024, 1089, 4095, 4096, 8191, 8192, 8257, 40001, 524_353):
             x = random_bits((150_000 // width + 2, width + 5), torch.uint8)[:, :width]
             yield Call(x[:, None], [-1, copies, -1])
             yield Call(x, [copies, -1, -1])

@@ -91,6 +91,10 @@ def edges():
             tile = ((3, rows, width), (rows, 1), (2, width))[position % 3]
             yield Call(x, away_from_zero(tile, FLOATS[position % 4]))
         yield Call(x, away_from_zero((width, rows, 3), torch.float32).permute(2, 1, 0))
+    # One divisor for each row, in rows that are just too short to stream and in longer ones.
+    for dtype in FLOATS:
+        for width in (1024 // dtype.itemsize - 1, 1024 // dtype.itemsize, 1031):
+            yield Call(random_values((70, width), dtype), away_from_zero((35, 1), dtype))
     # Both operands are read in tiles, and those of either may be the smaller.
     for dtypes in itertools.permutations((torch.float16, torch.float64)):
         yield Call(*(away_from_zero((1100, 140), dtype).T for dtype in dtypes))

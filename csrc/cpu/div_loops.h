@@ -98,7 +98,7 @@ struct Division {
     }
   }
 
-  // The same for a single dtype, with the whole lines of the result streamed.
+  // The same for a single dtype and rows of at least kShortestStream, whose lines are streamed.
   static void streaming_rows(const char* x, const char* divisor, Axis rows, int64_t width,
                              char* out) {
     constexpr int kItem = sizeof(X);

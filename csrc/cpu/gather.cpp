@@ -8,11 +8,10 @@
 namespace cann_cpu {
 namespace {
 
-// Lines that are a multiple of this apart are slow to write in step on AMD's cores.
-constexpr int64_t kAliasBytes = 256 << 20;
-
-bool can_write_in_step(Axis copies) {
-  return copies.stride == 0 && copies.size * copies.weight <= kAliasBytes;
+// Lines that are a multiple of 256 MiB apart are slow to write in step on AMD's cores.
+bool may_alias(const Axis& copies) {
+  return copies.stride == 0 && copies.weight > kLongestStrand &&
+         copies.size * copies.weight > 256 << 20;
 }
 
 struct Box {
@@ -53,6 +52,16 @@ struct Box {
 void copy_box(char* to, const char* from, Box& box) {
   const int64_t unit = box.unit;
   if (box.rank == 0) return copy(to, from, unit);
+  if (Axis* end = box.axes + box.rank, *far = std::find_if(box.axes, end, may_alias); far != end) {
+    const Axis copies = *far;
+    std::copy(far + 1, end, far);
+    --box.rank;
+    for (int64_t i = 0; i < copies.size; ++i) {
+      Box one = box;
+      copy_box(to + i * copies.weight, from, one);
+    }
+    return;
+  }
   const Axis columns = box.axes[0], outermost = box.axes[box.rank - 1];
   const bool fills_lanes = unit <= 8 && (unit & (unit - 1)) == 0 && columns.weight == unit;
   const bool splats = fills_lanes && columns.stride == 0;
@@ -102,14 +111,14 @@ void copy_box(char* to, const char* from, Box& box) {
     });
   }
   // Several copies of a long run, or of many rows, are written in step, and so share each fetch.
-  if (can_write_in_step(columns) && unit >= kShortestStrand) {
+  if (columns.stride == 0 && unit >= kShortestStrand) {
     const bool as_strands = columns.size >= kStrands && unit <= kLongestStrand;
     return box.walk(to, from, 0, 0, INT64_MAX, [&](char* target, const char* source, Axis copies) {
       as_strands ? copy_rows(target, source, copies, unit)
                  : fan_out(target, source, kOnce, copies, unit);
     });
   }
-  if (can_write_in_step(outermost) && unit >= kModestBytes && box.rank > 1 &&
+  if (outermost.stride == 0 && unit >= kModestBytes && box.rank > 1 &&
       outermost.weight >= 2 * kShortestStrand) {
     --box.rank;
     return box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {

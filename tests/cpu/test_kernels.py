@@ -18,6 +18,7 @@ def test_a_broadcast_too_large_for_its_copies_to_go_in_step():
     assert all(torch.equal(copy, x) for copy in torch.ops.cann.broadcast_to(x, [3, -1]))
 
 
-def test_an_inner_broadcast_too_large_for_its_copies_to_go_in_step():
-    x = (torch.arange(2 << 20) * 0x0101010101).view(2, 1, -1)  # 33 of each are over 256 MiB
-    assert torch.equal(torch.ops.cann.broadcast_to(x, [2, 33, -1]), x.expand(2, 33, -1))
+def test_an_inner_broadcast_too_large_for_its_copies_to_go_in_step(threads):
+    x = torch.arange(2 << 20).view(2, 1, -1)  # 33 of each are over 256 MiB
+    with threads(1):
+        assert torch.equal(torch.ops.cann.broadcast_to(x, [2, 33, -1]), x.expand(2, 33, -1))

@@ -217,7 +217,7 @@ class Batch {
   Scratch<Key> keys_;
   Scratch<int64_t> own_indices_;
   int64_t* indices_;
-  Scratch<ModestVec<Key>> state_;
+  Scratch<ShortVec<Key>> state_;
   Scratch<char> buffer_;
 };
 

@@ -1,5 +1,5 @@
 // The inner loops of argmin. Every dtype is compared through signed integer keys of its own width,
-// which order as torch.argmin does: NaN lowest, and -0.0 equal to 0.0.
+// which order as torch.argmin does: NaN lowest, and -0.0 equal to 0.0. A vector is a ShortVec.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ struct IntegerOrder {
   using Key = std::make_signed_t<Integer>;
   using Native = void;
 
-  static CANN_INLINE ModestVec<Key> keys(ModestVec<Key> bits) {
+  static CANN_INLINE ShortVec<Key> keys(ShortVec<Key> bits) {
     return std::is_signed_v<Integer> ? bits : bits ^ std::numeric_limits<Key>::min();
   }
 };
@@ -27,10 +27,10 @@ struct FloatOrder {
   using Key = Bits;
   using Native = Float;  // the type, if the CPU can compare it
 
-  static CANN_INLINE ModestVec<Key> keys(ModestVec<Key> bits) {
+  static CANN_INLINE ShortVec<Key> keys(ShortVec<Key> bits) {
     using Limits = std::numeric_limits<Key>;
-    const ModestVec<Key> magnitude = bits & Limits::max();
-    return magnitude > kInfinity ? splat<ModestVec<Key>>(Limits::min())
+    const ShortVec<Key> magnitude = bits & Limits::max();
+    return magnitude > kInfinity ? splat<ShortVec<Key>>(Limits::min())
                                  : with_sign_of(magnitude, bits);
   }
 };
@@ -38,24 +38,24 @@ struct FloatOrder {
 // The least key that each lane has seen. Comparing floats as they are saves making most keys.
 template <class Order, class Float = typename Order::Native>
 class RunningLeast {
-  using V = ModestVec<typename Order::Key>;
+  using V = ShortVec<typename Order::Key>;
 
  public:
   CANN_INLINE void take(const char* data) {
-    const auto values = load<ModestVec<Float>>(data);
+    const auto values = load<ShortVec<Float>>(data);
     least_ = vmin(least_, values);
     nan_ |= V(values != values);
   }
   CANN_INLINE V keys() const { return Order::keys(V(least_) | nan_); }  // all ones is a NaN
 
  private:
-  ModestVec<Float> least_ = splat<ModestVec<Float>>(std::numeric_limits<Float>::infinity());
+  ShortVec<Float> least_ = splat<ShortVec<Float>>(std::numeric_limits<Float>::infinity());
   V nan_{};
 };
 
 template <class Order>
 class RunningLeast<Order, void> {
-  using V = ModestVec<typename Order::Key>;
+  using V = ShortVec<typename Order::Key>;
 
  public:
   CANN_INLINE void take(const char* data) { least_ = vmin(least_, Order::keys(load<V>(data))); }
@@ -68,8 +68,8 @@ class RunningLeast<Order, void> {
 template <class Order>
 struct ArgminLoops {
   using Key = typename Order::Key;
-  using V = ModestVec<Key>;
-  static constexpr int64_t kItem = sizeof(Key), kWidth = kModestBytes / kItem;
+  using V = ShortVec<Key>;
+  static constexpr int64_t kItem = sizeof(Key), kWidth = kShortVectorBytes / kItem;
   static constexpr Key kHighest = std::numeric_limits<Key>::max();
   static constexpr int64_t kShortRow = std::min<int64_t>(16 * kWidth, kHighest);
   static constexpr int kRowsAtOnce = 8;
@@ -83,8 +83,8 @@ struct ArgminLoops {
 
   // For less than a vector of elements. Reads on past them, but never past `limit`.
   static CANN_INLINE V keys_at(const char* data, const char* limit) {
-    if (__builtin_expect(limit - data >= kModestBytes, 1)) return keys_at(data);
-    char padded[kModestBytes] = {};
+    if (__builtin_expect(limit - data >= kShortVectorBytes, 1)) return keys_at(data);
+    char padded[kShortVectorBytes] = {};
     std::memcpy(padded, data, limit - data);
     return keys_at(padded);
   }
@@ -126,7 +126,7 @@ struct ArgminLoops {
         for (int row = 0; row < kRows; ++row) {
           const char* const at = data + row * pitch + line * kItem;
           prefetch(at, kStrandLookahead);
-          for (int i = 0; i < kCacheLine; i += kModestBytes) least[row].take(at + i);
+          for (int i = 0; i < kCacheLine; i += kShortVectorBytes) least[row].take(at + i);
         }
       }
 #pragma GCC unroll 4

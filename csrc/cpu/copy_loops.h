@@ -1,5 +1,5 @@
 // The inner loops of the strided copy, for rows, repeats and splats. Weights are bytes of the
-// output.
+// output, and a vector is a ShortVec.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,7 @@ using Unsigned = std::conditional_t<
     std::conditional_t<kBytes == 2, uint16_t, std::conditional_t<kBytes == 4, uint32_t, uint64_t>>>;
 
 // Calls `body` with the largest power of two, up to a vector, that fits in `bytes`.
-template <int kBytes = kModestBytes, class Body>
+template <int kBytes = kShortVectorBytes, class Body>
 CANN_INLINE void with_move_size(int64_t bytes, Body body) {
   if constexpr (kBytes > 1) {
     if (bytes < kBytes) return with_move_size<kBytes / 2>(bytes, body);
@@ -92,7 +92,7 @@ template <int kRows, int kCopies = 1>
 CANN_INLINE void copy_strands(char* to, const char* from, Axis steps, int64_t bytes,
                               Copies<kCopies> copies = {}) {
   const auto read = [=](int row, int64_t at) CANN_INLINE_LAMBDA {
-    return load_bytes<kModestBytes>(from + row * steps.stride + at);
+    return load_bytes<kShortVectorBytes>(from + row * steps.stride + at);
   };
   write_rows<kRows, 1>(to, steps.weight, bytes, read, copies);
 }
@@ -122,7 +122,7 @@ inline void fan_out(char* to, const char* from, Axis rows, Axis copies, int64_t 
 // Copies `unit` bytes, at least a vector, for each step along `rows` and, inside that, `inner`.
 inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, Axis inner,
                                          int64_t unit) {
-  const bool are_scattered = inner.stride >= kStrandLookahead && unit < kShortestStrand / 4;
+  const bool are_scattered = inner.stride >= kStrandLookahead && unit < kLongRun;
   const auto body = [=](int64_t row, int64_t distance, auto count) CANN_INLINE_LAMBDA {
     const Axis steps{count, distance * rows.stride, distance * rows.weight};
     for (int64_t i = 0; i < inner.size; ++i) {
@@ -142,14 +142,14 @@ inline CANN_HOT_LOOP void copy_wide_rows(char* to, const char* from, Axis rows, 
 // in them. Each asks for what lies `ahead` bytes on, if that is given.
 CANN_INLINE void copy_scattered_rows(char* to, const char* from, Axis rows, int64_t unit,
                                      int64_t ahead = 0) {
-  const int64_t last = unit - kModestBytes;
+  const int64_t last = unit - kShortVectorBytes;
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
-    for (int64_t at = 0; at < last; at += kModestBytes) {
+    for (int64_t at = 0; at < last; at += kShortVectorBytes) {
       if (ahead != 0) prefetch(from + at, ahead);
-      move<kModestBytes>(to + at, from + at);
+      move<kShortVectorBytes>(to + at, from + at);
     }
     if (ahead != 0) prefetch(from + last, ahead);
-    move<kModestBytes>(to + last, from + last);
+    move<kShortVectorBytes>(to + last, from + last);
   }
 }
 
@@ -163,7 +163,7 @@ inline void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
 inline void copy(char* to, const char* from, int64_t bytes) { copy_rows(to, from, kOnce, bytes); }
 
 // Writes each of `copies` of a row that stays in the first cache, in order, for each step along
-// `rows`. A row has at least four vectors.
+// `rows`. A row has at least four vectors of the full width.
 inline CANN_HOT_LOOP void repeat_in_order(char* to, const char* from, Axis rows, Axis copies,
                                           int64_t unit) {
   constexpr int kBatch = 4;
@@ -241,7 +241,7 @@ CANN_HOT_LOOP void splat_narrow_rows(char* to, const char* from, Axis rows, int6
 // The same for at least a vector.
 template <int kUnit>
 CANN_HOT_LOOP void splat_wide_rows(char* to, const char* from, Axis rows, int64_t bytes) {
-  using Pattern = ModestVec<Unsigned<kUnit>>;
+  using Pattern = ShortVec<Unsigned<kUnit>>;
   in_strands(rows.size, bytes, [=](int64_t row, int64_t distance, auto count) CANN_INLINE_LAMBDA {
     Pattern patterns[decltype(count)::value];
     for (int i = 0; i < count; ++i) {
@@ -255,8 +255,9 @@ CANN_HOT_LOOP void splat_wide_rows(char* to, const char* from, Axis rows, int64_
 
 inline void splat_rows(char* to, const char* from, Axis rows, int64_t unit, int64_t bytes) {
   with_move_size<8>(unit, [&](auto lane) {
-    if (bytes >= kModestBytes) return splat_wide_rows<decltype(lane)::value>(to, from, rows, bytes);
-    with_move_size<kModestBytes / 2>(bytes, [&](auto size) {
+    if (bytes >= kShortVectorBytes)
+      return splat_wide_rows<decltype(lane)::value>(to, from, rows, bytes);
+    with_move_size<kShortVectorBytes / 2>(bytes, [&](auto size) {
       splat_narrow_rows<decltype(lane)::value, decltype(size)::value>(to, from, rows, bytes);
     });
   });

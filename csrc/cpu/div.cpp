@@ -90,7 +90,8 @@ struct Call {
   }
 
   // Short runs of x are divided where they lie, so that the divider works while more are fetched.
-  // They have to fill most of a block, and be enough to pay for starting the loop.
+  // They have to fill most of a block, and be enough to pay for starting the loop. They are too
+  // short to stream.
   bool suits_runs() const {
     if (x_layout.rank() == 1 || x_layout[0].stride != x.item) return false;
     const int64_t width = x_layout[0].size, bytes = width * x.item;

@@ -16,7 +16,8 @@ struct Division {
   static constexpr bool kInPairs = kOneDType && std::is_same_v<X, BFloat16>;
   static constexpr int kBlock = kInPairs ? kLanes<int16_t> : kLanes<float>;
   // Shorter rows would leave too many lanes idle.
-  static constexpr int kShortestRow = std::max(kBlock, kModestBytes / 2);
+  static constexpr int kShortestRow =
+      std::max<int>(kBlock, 2 * sizeof(ShortVec<float>) / sizeof(float));
 
   template <class T>
   static CANN_INLINE auto load_operand(const char* from) {

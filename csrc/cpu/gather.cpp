@@ -8,16 +8,22 @@
 namespace cann_cpu {
 namespace {
 
-// Lines that are a multiple of 256 MiB apart are slow to write in step on AMD's cores.
-bool may_alias(const Axis& copies) {
-  return copies.stride == 0 && copies.weight > kLongestStrand &&
-         copies.size * copies.weight > 256 << 20;
-}
+// Lines that are a multiple of this apart are slow to write in step on AMD's cores.
+constexpr int64_t kConflictBytes = 256 << 20;
+// A row of this size stays in the first cache while its copies pass through.
+constexpr int64_t kHeldRow = 8192;
+constexpr int64_t kMostInterleavedRuns = 128;
 
 struct Box {
   int64_t unit;  // bytes that are consecutive in both the input and the output
   int rank = 0;
   Axis axes[64];
+
+  Axis outermost() const { return axes[rank - 1]; }
+  // Whether units are single lanes of a vector, and consecutive in the output.
+  bool fills_lanes() const {
+    return unit <= 8 && (unit & (unit - 1)) == 0 && axes[0].weight == unit;
+  }
 
   // Visits every index of the axes from `lowest` outwards, except that the axis `rows` goes to
   // `kernel` whole, or `chunk` indices at a time.
@@ -49,63 +55,90 @@ struct Box {
   }
 };
 
-void copy_box(char* to, const char* from, Box& box) {
-  const int64_t unit = box.unit;
-  if (box.rank == 0) return copy(to, from, unit);
-  if (Axis* end = box.axes + box.rank, *far = std::find_if(box.axes, end, may_alias); far != end) {
-    const Axis copies = *far;
-    std::copy(far + 1, end, far);
-    --box.rank;
-    for (int64_t i = 0; i < copies.size; ++i) {
-      Box one = box;
-      copy_box(to + i * copies.weight, from, one);
-    }
-    return;
-  }
-  const Axis columns = box.axes[0], outermost = box.axes[box.rank - 1];
-  const bool fills_lanes = unit <= 8 && (unit & (unit - 1)) == 0 && columns.weight == unit;
-  const bool splats = fills_lanes && columns.stride == 0;
+void copy_box(char* to, const char* from, Box& box);
 
-  if (outermost.stride == 0 && outermost.weight < 1024 && !(splats && box.rank == 1)) {
+// Each of the next three copies a box and returns true, if the box is of its kind.
+
+// Copies that span kConflictBytes may be a multiple of it apart, and so go one after another. Those
+// that are nearer than a strand's length are only ever written in step with their neighbours.
+bool copy_distant_repeats(char* to, const char* from, Box& box) {
+  Axis* const end = box.axes + box.rank;
+  Axis* const found = std::find_if(box.axes, end, [](const Axis& axis) {
+    return axis.stride == 0 && axis.weight > kLongestStrand &&
+           axis.size * axis.weight > kConflictBytes;
+  });
+  if (found == end) return false;
+  const Axis copies = *found;
+  std::copy(found + 1, end, found);
+  --box.rank;
+  for (int64_t i = 0; i < copies.size; ++i) {
+    Box one = box;
+    copy_box(to + i * copies.weight, from, one);
+  }
+  return true;
+}
+
+// A small whole that repeats, or elements that do. It may also take on only the first rows of a
+// box, and then leaves the rest in its arguments.
+bool copy_small_repeats(char*& to, const char*& from, Box& box) {
+  const int64_t unit = box.unit;
+  const Axis columns = box.axes[0];
+  const bool splats = box.fills_lanes() && columns.stride == 0;
+  if (const Axis whole = box.outermost();
+      whole.stride == 0 && whole.weight < kLongRun && !(splats && box.rank == 1)) {
     --box.rank;
     copy_box(to, from, box);
-    return repeat(to, outermost.weight, outermost.size * outermost.weight);
+    repeat(to, whole.weight, whole.size * whole.weight);
+    return true;
   }
-  if (columns.stride == 0 && box.rank == 2 && outermost.weight == columns.size * unit &&
-      !(splats && has_own_splat(outermost, unit))) {
-    const int64_t done = shuffle_rows(to, from, outermost, unit);
-    to += done * outermost.weight;
-    from += done * outermost.stride;
-    box.axes[1].size -= done;
+  if (Axis& rows = box.axes[1]; box.rank == 2 && columns.stride == 0 &&
+                                rows.weight == columns.size * unit &&
+                                !(splats && has_own_splat(rows, unit))) {
+    const int64_t done = shuffle_rows(to, from, rows, unit);
+    to += done * rows.weight;
+    from += done * rows.stride;
+    rows.size -= done;
   }
-  if (splats) {
-    return box.walk_long_axis(to, from, 1, [&](char* target, const char* source, Axis rows) {
-      splat_rows(target, source, rows, unit, columns.size * unit);
-    });
-  }
+  if (!splats) return false;
+  box.walk_long_axis(to, from, 1, [&](char* target, const char* source, Axis rows) {
+    splat_rows(target, source, rows, unit, columns.size * unit);
+  });
+  return true;
+}
+
+// Units of less than a line, whose densest axis is not the result's.
+bool copy_transposed(char* to, const char* from, const Box& box) {
+  const int64_t unit = box.unit;
+  const Axis columns = box.axes[0];
   const int dense = densest(box.axes, box.rank);
   const int64_t stride = box.axes[dense].stride;
-  if (dense == 1 && fills_lanes && unit >= 4 && columns.size <= 8) {
-    return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
+  if (dense == 1 && box.fills_lanes() && unit >= 4 && columns.size <= 8) {
+    box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
       (unit == 4 ? interleave<4> : interleave<8>)(target, source, rows, columns);
     });
+    return true;
   }
-  if (dense != 0 && stride < kCacheLine && columns.size * unit >= 16) {
-    const bool in_registers = fills_lanes && stride == unit && box.axes[dense].size * unit >= 16;
-    if (in_registers || columns.stride >= kCacheLine) {
-      const auto band = [&](char* target, const char* source, Axis rows) {
-        if (!in_registers || rows.size * unit < 16) {
-          return copy_band(target, source, rows, columns, unit);
-        }
-        with_move_size<8>(unit, [&](auto lane) {
-          transpose_band<decltype(lane)::value>(target, source, rows, columns);
-        });
-      };
-      return box.walk(to, from, 1, dense, kBandBytes / stride, band);
-    }
-  }
+  if (dense == 0 || stride >= kCacheLine || columns.size * unit < 16) return false;
+  const bool in_registers =
+      box.fills_lanes() && stride == unit && box.axes[dense].size * unit >= 16;
+  if (!in_registers && columns.stride < kCacheLine) return false;
+  const auto band = [&](char* target, const char* source, Axis rows) {
+    if (!in_registers || rows.size * unit < 16)
+      return copy_band(target, source, rows, columns, unit);
+    with_move_size<8>(unit, [&](auto lane) {
+      transpose_band<decltype(lane)::value>(target, source, rows, columns);
+    });
+  };
+  box.walk(to, from, 1, dense, kBandBytes / stride, band);
+  return true;
+}
+
+// Any box, a unit at a time. What is left to choose is the order.
+void copy_units(char* to, const char* from, Box& box) {
+  const int64_t unit = box.unit;
+  const Axis columns = box.axes[0], outermost = box.outermost();
   // With stores of whole lines, one stream of them is faster than several short ones.
-  if (kVectorBytes == kCacheLine && columns.stride == 0 && unit >= 1024 && unit <= 8192) {
+  if (kVectorBytes == kCacheLine && columns.stride == 0 && unit >= kLongRun && unit <= kHeldRow) {
     return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
       repeat_in_order(target, source, rows, columns, unit);
     });
@@ -118,7 +151,7 @@ void copy_box(char* to, const char* from, Box& box) {
                  : fan_out(target, source, kOnce, copies, unit);
     });
   }
-  if (outermost.stride == 0 && unit >= kModestBytes && box.rank > 1 &&
+  if (outermost.stride == 0 && unit >= kShortVectorBytes && box.rank > 1 &&
       outermost.weight >= 2 * kShortestStrand) {
     --box.rank;
     return box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
@@ -126,19 +159,19 @@ void copy_box(char* to, const char* from, Box& box) {
     });
   }
   // A few rows, such as fill a reader's buffer. Those after them will be wanted next.
-  if (box.rank == 1 && unit >= kModestBytes && columns.stride > unit &&
+  if (box.rank == 1 && unit >= kShortVectorBytes && columns.stride > unit &&
       columns.size * unit < kStrands * kShortestStrand) {
     return copy_scattered_rows(to, from, columns, unit, (kLookahead / unit + 1) * columns.stride);
   }
   // Short runs from a few places that are far apart, as when attention heads are merged.
-  if (dense == 1 && unit >= kModestBytes && unit < kShortestStrand / 4 && columns.size <= 128 &&
-      columns.stride >= kStrands * kShortestStrand) {
+  if (densest(box.axes, box.rank) == 1 && unit >= kShortVectorBytes && unit < kLongRun &&
+      columns.size <= kMostInterleavedRuns && columns.stride >= kStrands * kShortestStrand) {
     return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
       interleave_runs(target, source, rows, columns, unit);
     });
   }
   // Where the innermost axis is too short to be cut into strands, the next one is.
-  if (unit >= kModestBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
+  if (unit >= kShortVectorBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
       columns.size * unit < kLongestStrand) {
     return box.walk(to, from, 2, 1, 1, [&](char* target, const char* source, Axis) {
       copy_wide_rows(target, source, box.axes[1], columns, unit);
@@ -147,6 +180,15 @@ void copy_box(char* to, const char* from, Box& box) {
   box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
     copy_rows(target, source, rows, unit);
   });
+}
+
+void copy_box(char* to, const char* from, Box& box) {
+  if (box.rank == 0) return copy(to, from, box.unit);
+  if (copy_distant_repeats(to, from, box) || copy_small_repeats(to, from, box) ||
+      copy_transposed(to, from, box)) {
+    return;
+  }
+  copy_units(to, from, box);
 }
 
 struct Range {

@@ -151,10 +151,11 @@ PyObject* swap_cache_bytes(PyObject*, PyObject* bytes) {
 
 PyObject* instruction_sets(PyObject*, PyObject*) {
 #if defined(__x86_64__)
-  // Every CPU with VBMI has the other parts of AVX-512 that are used. The few without it slow their
-  // clocks for wide vectors, and are better off with AVX2.
-  if (__builtin_cpu_supports("avx512vbmi"))
+  // The first CPUs with AVX-512 lack VBMI. They also slow their clocks for wide vectors.
+  if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
     return Py_BuildValue("[sss]", "baseline", "avx2", "avx512");
+  }
   // The AVX2 build also uses F16C, which came a generation earlier.
   if (__builtin_cpu_supports("avx2")) return Py_BuildValue("[ss]", "baseline", "avx2");
 #endif

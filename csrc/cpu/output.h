@@ -52,6 +52,7 @@ CANN_INLINE void stream_store(char* to, StreamUnit data) {
 template <int kStep = kCacheLine, class Fill, class Plainly>
 CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_unused]] Fill fill,
                               Plainly plainly) {
+  static_assert(kStep % kCacheLine == 0 && kBatchBytes % kStep == 0);
   int64_t done = 0;
 #if defined(__x86_64__)
   if (bytes >= kShortestStream) {

@@ -22,6 +22,8 @@ inline CANN_HOT_LOOP int64_t shuffle_rows(char* to, const char* from, Axis rows,
   }
   const int64_t held = (kWindowBytes - unit) / rows.stride + 1, written = held * rows.weight;
   if (written < kWindowBytes / 16 * unit) return 0;  // Plain moves would touch fewer lines.
+  const int64_t last = rows.size - held - kWindowBytes / unit;
+  if (last < 2 * held) return 0;  // The table takes as long as a window.
 
   // Where each byte of the result lies in a window on `held` rows of the input.
   alignas(kCacheLine) uint8_t picks[kWindowBytes * kWideRow];
@@ -37,7 +39,6 @@ inline CANN_HOT_LOOP int64_t shuffle_rows(char* to, const char* from, Axis rows,
     }
   }
 
-  const int64_t last = rows.size - held - kWindowBytes / unit;
   const Window first_picks = load<Window>(picks);
   int64_t done = 0;
   if (written <= kWindowBytes) {

@@ -59,11 +59,11 @@ template <class T, int kBytes = kVectorBytes>
 using Vec = typename VecOf<T, kBytes>::type;
 template <class T>
 using HalfVec = Vec<T, kVectorBytes / 2>;
-// The vectors of loops that only copy or compare. Wider ones gain nothing on long rows, which wait
-// for memory, and lose on short rows, where each access straddles two lines.
-constexpr int kModestBytes = kVectorBytes < 32 ? kVectorBytes : 32;
+// For argmin and most copies. Wider vectors gain little on long rows, which wait for memory, and
+// lose on short rows, where each access straddles two lines.
+constexpr int kShortVectorBytes = kVectorBytes < 32 ? kVectorBytes : 32;
 template <class T>
-using ModestVec = Vec<T, kModestBytes>;
+using ShortVec = Vec<T, kShortVectorBytes>;
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 template <class V>
@@ -176,7 +176,7 @@ CANN_INLINE V vabs(V a) {
 // Negates the lanes in which `sign` is negative. `magnitude` is 0 wherever `sign` is.
 template <class V>
 CANN_INLINE V with_sign_of(V magnitude, V sign) {
-  static_assert(sizeof(V) == kModestBytes);
+  static_assert(sizeof(V) == kShortVectorBytes);
 #if defined(__AVX2__)
   if constexpr (sizeof(Lane<V>) == 2)
     return V(_mm256_sign_epi16(__m256i(magnitude), __m256i(sign)));
@@ -209,7 +209,7 @@ CANN_INLINE V min_of_lanes(V v) {
 // The first lane in which a comparison held, or -1.
 template <class Mask>
 CANN_INLINE int first_true(Mask mask) {
-  static_assert(sizeof(Mask) == kModestBytes);
+  static_assert(sizeof(Mask) == kShortVectorBytes);
 #if defined(__AVX2__)
   constexpr int kBitsPerByte = 1;
   const uint64_t bits = uint32_t(_mm256_movemask_epi8(__m256i(mask)));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "gather.h"
@@ -51,7 +52,7 @@ class Reader {
 
   void start(const Tile& tile) {
     tiled_ = tile.rows > 1 && wants_tiles() && tile.pitch == pitch() &&
-             tile.rows <= rows_from(tile.first);
+             tile.rows <= rows_from(tile.first) && tile.rows * tile.width <= capacity_;
     // Each row of a tile may lie in another reach, and would then cost a whole buffer's gather.
     repeating_ = repeat_.period > 0 && (tile.rows == 1 || repeat_.reach == layout_.count());
     if (!repeating_) repeat_.held = -1;
@@ -113,7 +114,7 @@ class Reader {
     return layout.rank() == 1 || bytes >= shortest;
   }
 
-  // How many elements to buffer, if they repeat with this period; 0 if they do not.
+  // How many elements to buffer. Their `period` is 0 if they do not repeat.
   int64_t room_for(int64_t period) const {
     if (tiling_.is_needed()) return tiling_.area();
     if (period > 0) return std::clamp(2 * period, kSmallBuffer / item_, kLargeBuffer / item_);
@@ -148,7 +149,7 @@ class Reader {
   const int64_t item_;
   const bool direct_;
   const Tiling tiling_;
-  Repeat repeat_;
+  Repeat repeat_;  // This and the next two are worked out from the members above.
   const int64_t capacity_;
   const Scratch<char> buffer_;
   Cursor cursor_;
@@ -181,11 +182,14 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
     }
   };
 
-  // The leader's tiles are the smallest, and so fit every buffer.
-  const Reader& leader = **std::min_element(readers.begin(), readers.end(), [](auto a, auto b) {
-    return std::pair(!a->wants_tiles(), a->tiling().area()) <
-           std::pair(!b->wants_tiles(), b->tiling().area());
-  });
+  // The leader is one that would otherwise waste lines, and not only pages. Among those it has the
+  // smallest tiles, which then fit the others' buffers.
+  const auto claim = [](const Reader* reader) {
+    const Tiling& tiling = reader->tiling();
+    return std::tuple(reader->wants_tiles(), tiling.dense.stride < kCacheLine, -tiling.area());
+  };
+  const Reader& leader = **std::max_element(readers.begin(), readers.end(),
+                                            [&](auto a, auto b) { return claim(a) < claim(b); });
   if (!leader.wants_tiles()) return visit({begin, end - begin, 1, 0});
   const Tiling tiling = leader.tiling();
   const int64_t pitch = leader.pitch();

@@ -20,7 +20,7 @@ struct Piece {
 
   // Stretches that are too short to stream are first put together in the cache.
   bool is_staged() const { return streamed && bytes < kShortestStream; }
-  bool takes_strands() const { return !streamed && bytes >= kModestBytes; }
+  bool takes_strands() const { return !streamed && bytes >= kShortVectorBytes; }
 };
 
 // Deals a band of rows to all the pieces before it goes on to the next.

@@ -15,6 +15,8 @@ constexpr int kStrands = 4;
 constexpr int64_t kLongestStrand = 512 << 10;
 // Less than this is not worth cutting out: it ends before it is recognised as a stream.
 constexpr int64_t kShortestStrand = 4 << 10;
+// A run that is shorter than this ends before the CPU has begun to fetch ahead in it.
+constexpr int64_t kLongRun = 1024;
 // Strands at the same place in their pages would compete for one set of the cache.
 constexpr int64_t kStagger = kPage / kStrands + kCacheLine;
 // How far ahead each of several strands reads.
@@ -29,8 +31,8 @@ CANN_INLINE void in_strands(int64_t total, int64_t bytes, Body body) {
   int64_t done = 0;
   while (int64_t length = std::min((total - done) / kCount, kLongestStrand / bytes)) {
     // That many rows, of any width, make whole vectors, so all strands are aligned alike.
-    if (length > kModestBytes) length &= -kModestBytes;
-    if (kOddDistance && bytes % kModestBytes == 0 && length > 8) length -= 1 - length % 2;
+    if (length > kShortVectorBytes) length &= -kShortVectorBytes;
+    if (kOddDistance && bytes % kShortVectorBytes == 0 && length > 8) length -= 1 - length % 2;
     for (int64_t row = done; row < done + length; ++row) body(row, length, Constant<kCount>{});
     done += kCount * length;
   }
@@ -43,7 +45,7 @@ struct Copies {
   int64_t spacing;
 };
 
-// Writes kRows rows, `pitch` apart and of at least a vector each, in step. `read(row, at)` gives
+// Writes kRows rows, `pitch` apart and of at least a ShortVec each, in step. `read(row, at)` gives
 // the vector that belongs `at` bytes into a row, which is a multiple of kUnit.
 template <int kRows, int kUnit, int kCopies, class Read>
 CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Copies<kCopies> copies,
@@ -51,23 +53,25 @@ CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Copies<k
   const auto write = [&](int64_t at, int count) CANN_INLINE_LAMBDA {
 #pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) {
-      decltype(read(row, at)) held[kCacheLine / kModestBytes];
-      for (int i = 0; i < count; i += kModestBytes) held[i / kModestBytes] = read(row, at + i);
+      decltype(read(row, at)) held[kCacheLine / kShortVectorBytes];
+      for (int i = 0; i < count; i += kShortVectorBytes)
+        held[i / kShortVectorBytes] = read(row, at + i);
       for (int copy = 0; copy < kCopies; ++copy) {
         char* const target = to + row * pitch + copy * copies.spacing + at;
-        for (int i = 0; i < count; i += kModestBytes) store(target + i, held[i / kModestBytes]);
+        for (int i = 0; i < count; i += kShortVectorBytes)
+          store(target + i, held[i / kShortVectorBytes]);
       }
     }
   };
   // The two ends overlap the rest, which can then be aligned.
-  write(0, kModestBytes);
-  int64_t at = kModestBytes;
+  write(0, kShortVectorBytes);
+  int64_t at = kShortVectorBytes;
   if (bytes > 2 * kCacheLine) {
-    at -= uintptr_t(to) % kModestBytes & -kUnit;
+    at -= uintptr_t(to) % kShortVectorBytes & -kUnit;
     for (; at + kCacheLine < bytes; at += kCacheLine) write(at, kCacheLine);
   }
-  for (; at + kModestBytes < bytes; at += kModestBytes) write(at, kModestBytes);
-  write(bytes - kModestBytes, kModestBytes);
+  for (; at + kShortVectorBytes < bytes; at += kShortVectorBytes) write(at, kShortVectorBytes);
+  write(bytes - kShortVectorBytes, kShortVectorBytes);
 }
 
 // The same, except that a row by itself is cut into strands.
@@ -77,7 +81,7 @@ CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read,
   constexpr int kCuts = kCopies == 1 ? kStrands : 2;  // Each copy is a stream too.
   int64_t done = 0;
   while (kRows == 1 && bytes - done >= kCuts * kShortestStrand) {
-    const int64_t share = (bytes - done - kModestBytes) / kCuts & -kCacheLine;
+    const int64_t share = (bytes - done - kShortVectorBytes) / kCuts & -kCacheLine;
     int64_t length = std::min(share, kLongestStrand);
     if (length > 4 * kShortestStrand) length -= (length - kStagger) % kPage;
     write_together<kCuts, kUnit>(to + done, length, length, copies, [&](int strand, int64_t at) {

@@ -9,7 +9,8 @@
 
 namespace cann_cpu {
 
-// A tile has up to `rows` indices of the axis `dense`, and `width` consecutive elements of each.
+// A full tile has `rows` indices of the axis `dense`, and `width` consecutive elements of each. One
+// with fewer rows may be wider, within the same area.
 struct Tiling {
   Axis dense = kOnce;
   int64_t rows = 0, width = 0;

@@ -24,7 +24,8 @@ CANN_HOT_LOOP void interleave(char* to, const char* from, Axis rows, Axis column
   }
 }
 
-// The same for units of at least a vector. The columns are streams enough, so there are no strands.
+// The same for units of at least a ShortVec. The columns are streams enough, so there are no
+// strands.
 inline CANN_HOT_LOOP void interleave_runs(char* to, const char* from, Axis rows, Axis columns,
                                           int64_t unit) {
   const bool too_many_to_follow = columns.size > 16;
@@ -85,8 +86,8 @@ void transpose_band(char* to, const char* from, Axis rows, Axis columns) {
     for (int64_t row = 0; row < rows.size; ++row) {
       char* const target = to + row * rows.weight + left * kUnit;
       prefetch_stretch(target, kPitch, kPitch);  // There are too many rows for the CPU to follow.
-      for (int at = 0; at < kPitch; at += kModestBytes) {
-        move<kModestBytes>(target + at, tile + row * kPitch + at);
+      for (int at = 0; at < kPitch; at += kShortVectorBytes) {
+        move<kShortVectorBytes>(target + at, tile + row * kPitch + at);
       }
     }
   }
@@ -98,7 +99,7 @@ inline void copy_band(char* to, const char* from, Axis rows, Axis columns, int64
     const Axis span{std::min<int64_t>(16, columns.size - left), columns.stride, columns.weight};
     const char* source = from + left * columns.stride;
     char* target = to + left * columns.weight;
-    if (unit >= kModestBytes) {
+    if (unit >= kShortVectorBytes) {
       // Prefetch the next 16 columns. If there are no more, prefetch further down these.
       const int64_t ahead = columns.size > 16 ? 16 * columns.stride : kStrandLookahead;
       for (int64_t row = 0; row < rows.size; ++row, target += rows.weight, source += rows.stride) {

@@ -101,6 +101,9 @@ def edges():
     heads = away_from_zero((600, 70, 3), torch.float32).transpose(0, 1)
     elements = away_from_zero((1800, 70), torch.float32).T.view(70, 600, 3)
     yield from (Call(heads, elements), Call(elements, heads))
+    wide_heads = away_from_zero((14, 70, 150), torch.float32).transpose(0, 1)
+    elements = away_from_zero((2100, 70), torch.float32).T.view(70, 14, 150)
+    yield from (Call(wide_heads, elements), Call(elements, wide_heads))
     # Divisors that are both transposed and periodic.
     image = away_from_zero((1, 64, 64, 3), torch.float32).permute(0, 3, 1, 2)
     yield from (Call(random_values((7, 3, 64, 64), torch.float32), image) for _ in range(3))

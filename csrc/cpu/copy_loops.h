@@ -17,6 +17,12 @@ using Unsigned = std::conditional_t<
     kBytes == 1, uint8_t,
     std::conditional_t<kBytes == 2, uint16_t, std::conditional_t<kBytes == 4, uint32_t, uint64_t>>>;
 
+// For loops that are left to the compiler to vectorise.
+template <int kBytes>
+struct Unaligned {
+  typedef Unsigned<kBytes> type __attribute__((aligned(1), may_alias));
+};
+
 // Calls `body` with the largest power of two, up to a vector, that fits in `bytes`.
 template <int kBytes = kShortVectorBytes, class Body>
 CANN_INLINE void with_move_size(int64_t bytes, Body body) {
@@ -48,7 +54,7 @@ CANN_INLINE void move(char* to, const char* from) {
 // With the stride a constant, the compiler vectorises this into shuffles.
 template <int kBytes, int kStep>
 void copy_every(char* __restrict to, const char* __restrict from, int64_t count) {
-  typedef Unsigned<kBytes> Element __attribute__((aligned(1), may_alias));
+  using Element = typename Unaligned<kBytes>::type;
   for (int64_t i = 0; i < count; ++i) {
     reinterpret_cast<Element*>(to)[i] = reinterpret_cast<const Element*>(from)[i * kStep];
   }
@@ -155,7 +161,11 @@ CANN_INLINE void copy_scattered_rows(char* to, const char* from, Axis rows, int6
 
 // Copies `unit` bytes for each step along `rows`.
 inline void copy_rows(char* to, const char* from, Axis rows, int64_t unit) {
-  if (unit >= kVectorBytes) return copy_wide_rows(to, from, rows, kOnce, unit);
+  if (unit >= kVectorBytes) {
+    const bool pays_for_strands = rows.size * unit >= kStrands * kShortestStrand;
+    return pays_for_strands ? copy_wide_rows(to, from, rows, kOnce, unit)
+                            : copy_scattered_rows(to, from, rows, unit);
+  }
   with_move_size<kVectorBytes / 2>(
       unit, [&](auto size) { copy_narrow_rows<decltype(size)::value>(to, from, rows, unit); });
 }
@@ -195,7 +205,7 @@ inline void repeat(char* data, int64_t period, int64_t bytes) {
 // The converse of copy_every.
 template <int kBytes, int kTimes>
 CANN_INLINE void repeat_each(char* __restrict to, const char* __restrict from, int64_t count) {
-  typedef Unsigned<kBytes> Element __attribute__((aligned(1), may_alias));
+  using Element = typename Unaligned<kBytes>::type;
   for (int64_t i = 0; i < count; ++i) {
     for (int j = 0; j < kTimes; ++j) {
       reinterpret_cast<Element*>(to)[i * kTimes + j] = reinterpret_cast<const Element*>(from)[i];
@@ -215,19 +225,18 @@ void repeat_each_in_strands(char* to, const char* from, int64_t count) {
   repeat_each<kBytes, kTimes>(to + turns * kWritten, from + turns * kRead, count - turns * kEach);
 }
 
-// Whether repeat_each can fill these rows.
-inline bool has_own_splat(Axis rows, int64_t unit) {
-  return rows.stride == unit && rows.weight <= 4 * unit;
+// Whether repeat_each can fill `bytes` of each of these rows.
+inline bool has_own_splat(Axis rows, int64_t unit, int64_t bytes) {
+  return rows.stride == unit && rows.weight == bytes && bytes <= 4 * unit;
 }
 
 // Fills `bytes`, from kBytes to less than twice that, with one element for each step along `rows`.
 template <int kUnit, int kBytes>
 CANN_HOT_LOOP void splat_narrow_rows(char* to, const char* from, Axis rows, int64_t bytes) {
   if constexpr (kBytes == 2 * kUnit || kBytes == 4 * kUnit) {
-    if (rows.stride == kUnit && rows.weight == bytes) {
-      if (bytes == kBytes)
-        return repeat_each_in_strands<kUnit, kBytes / kUnit>(to, from, rows.size);
+    if (has_own_splat(rows, kUnit, bytes)) {
       if (bytes == 3 * kUnit) return repeat_each_in_strands<kUnit, 3>(to, from, rows.size);
+      return repeat_each_in_strands<kUnit, kBytes / kUnit>(to, from, rows.size);
     }
   }
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight) {

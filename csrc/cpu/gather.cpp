@@ -13,6 +13,8 @@ constexpr int64_t kConflictBytes = 256 << 20;
 // A row of this size stays in the first cache while its copies pass through.
 constexpr int64_t kHeldRow = 8192;
 constexpr int64_t kMostInterleavedRuns = 128;
+// Fewer do not pay for starting the loop.
+constexpr int64_t kFewestInterleavedRows = 8;
 
 struct Box {
   int64_t unit;  // bytes that are consecutive in both the input and the output
@@ -93,7 +95,7 @@ bool copy_small_repeats(char*& to, const char*& from, Box& box) {
   }
   if (Axis& rows = box.axes[1]; box.rank == 2 && columns.stride == 0 &&
                                 rows.weight == columns.size * unit &&
-                                !(splats && has_own_splat(rows, unit))) {
+                                !(splats && has_own_splat(rows, unit, rows.weight))) {
     const int64_t done = shuffle_rows(to, from, rows, unit);
     to += done * rows.weight;
     from += done * rows.stride;
@@ -112,11 +114,18 @@ bool copy_transposed(char* to, const char* from, const Box& box) {
   const Axis columns = box.axes[0];
   const int dense = densest(box.axes, box.rank);
   const int64_t stride = box.axes[dense].stride;
-  if (dense == 1 && box.fills_lanes() && unit >= 4 && columns.size <= 8) {
-    box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
-      (unit == 4 ? interleave<4> : interleave<8>)(target, source, rows, columns);
+  if (dense == 1 && box.fills_lanes() && columns.size <= kMostInterleavedColumns) {
+    if (box.axes[1].size < kFewestInterleavedRows) return false;
+    Interleaver loop = nullptr;
+    with_move_size<8>(unit, [&](auto lane) {
+      loop = find_interleaver<decltype(lane)::value>(box.axes[1], columns.size);
     });
-    return true;
+    if (loop != nullptr) {
+      box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
+        loop(target, source, rows, columns);
+      });
+      return true;
+    }
   }
   if (dense == 0 || stride >= kCacheLine || columns.size * unit < 16) return false;
   const bool in_registers =

@@ -79,8 +79,10 @@ template <int kRows, int kUnit, int kCopies = 1, class Read>
 CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read,
                             Copies<kCopies> copies = {}) {
   constexpr int kCuts = kCopies == 1 ? kStrands : 2;  // Each copy is a stream too.
+  // A single copy gains from that on Zen 3, but loses on Zen 4, which runs the widest module.
+  constexpr bool kIsCut = kRows == 1 && (kCopies > 1 || kVectorBytes < kCacheLine);
   int64_t done = 0;
-  while (kRows == 1 && bytes - done >= kCuts * kShortestStrand) {
+  while (kIsCut && bytes - done >= kCuts * kShortestStrand) {
     const int64_t share = (bytes - done - kShortVectorBytes) / kCuts & -kCacheLine;
     int64_t length = std::min(share, kLongestStrand);
     if (length > 4 * kShortestStrand) length -= (length - kStagger) % kPage;

@@ -9,22 +9,65 @@
 
 namespace cann_cpu {
 
-// A transposition to a few columns, which reads them all at once.
+constexpr int kMostInterleavedColumns = 8;
+
+// With the count of columns a constant, the compiler vectorises this into shuffles.
+template <int kUnit, int kColumns>
+CANN_INLINE void zip(char* __restrict to, const char* __restrict from, int64_t rows,
+                     int64_t stride) {
+  using Element = typename Unaligned<kUnit>::type;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int i = 0; i < kColumns; ++i) {
+      reinterpret_cast<Element*>(to)[row * kColumns + i] =
+          reinterpret_cast<const Element*>(from + i * stride)[row];
+    }
+  }
+}
+
+// A transposition to a few columns, which reads them all at once. The rows are consecutive on both
+// sides.
+template <int kUnit, int kColumns>
+CANN_HOT_LOOP void interleave_dense(char* to, const char* from, Axis rows, Axis columns) {
+  constexpr int kRead = 2 * kCacheLine, kRows = kRead / kUnit;
+  int64_t left = rows.size;
+  for (; left >= kRows; left -= kRows, from += kRead, to += kColumns * kRead) {
+    for (int i = 0; i < kColumns; ++i)
+      prefetch_ahead<kRead>(from + i * columns.stride, kStrandLookahead);
+    zip<kUnit, kColumns>(to, from, kRows, columns.stride);
+  }
+  zip<kUnit, kColumns>(to, from, left, columns.stride);
+}
+
+// The same for any rows.
 template <int kUnit>
 CANN_HOT_LOOP void interleave(char* to, const char* from, Axis rows, Axis columns) {
   for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
-    if (const int64_t turn = row % 8; turn < columns.size) {
+    if (const int64_t turn = row % kMostInterleavedColumns; turn < columns.size) {
       prefetch(from + turn * columns.stride, kStrandLookahead);
     }
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) {
+    for (int i = 0; i < kMostInterleavedColumns; ++i) {
       if (i == columns.size) break;
       move<kUnit>(to + i * kUnit, from + i * columns.stride);
     }
   }
 }
 
-// The same for units of at least a ShortVec. The columns are streams enough, so there are no
+using Interleaver = void (*)(char* to, const char* from, Axis rows, Axis columns);
+
+// The loop for rows of from 2 to kColumns elements, or null if none pays.
+template <int kUnit, int kColumns = kMostInterleavedColumns>
+Interleaver find_interleaver(Axis rows, int64_t columns) {
+  if constexpr (kColumns > 2) {
+    if (columns < kColumns) return find_interleaver<kUnit, kColumns - 1>(rows, columns);
+  }
+  if (rows.stride == kUnit && rows.weight == kColumns * kUnit)
+    return interleave_dense<kUnit, kColumns>;
+  if constexpr (kUnit >= 4) return interleave<kUnit>;
+  return nullptr;
+}
+
+// Interleaves units of at least a ShortVec. The columns are streams enough, so there are no
 // strands.
 inline CANN_HOT_LOOP void interleave_runs(char* to, const char* from, Axis rows, Axis columns,
                                           int64_t unit) {

@@ -65,6 +65,12 @@ def edges():
         for shape in ((3, 301, width), (16, 70, width), (301, 19, width)):
             x = random_bits(shape, torch.uint8).transpose(0, 1)
             yield Call(x, list(x.shape))
+    # Transpositions to a few columns: from too few rows to several rounds of them, and with gaps.
+    for dtype in DTYPE_OF_EACH_SIZE:
+        for columns in range(2, 10):
+            for rows in (7, 8, 128 // dtype.itemsize, 397):
+                yield Call(random_bits((3, columns, rows), dtype).mT, [-1, -1, -1])
+            yield Call(random_bits((columns, 90), dtype)[:, ::2].T, [-1, -1])
     # Attention heads that are split and merged: few, too many to follow, and too many to interleave.
     for shape in ((3, 530, 33), (17, 530, 33), (130, 270, 65), (700, 4, 16), (700, 70, 40)):
         x = random_bits(shape, torch.uint8).transpose(0, 1)

@@ -17,8 +17,8 @@ volatile uint64_t sink;
 #if defined(__x86_64__) && defined(__linux__)
 __attribute__((target_clones("avx2", "default")))
 #endif
-void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
-            [[maybe_unused]] bool past_cache, bool in_order) {
+void move_lines(const char* in, int64_t in_lines, char* out, int64_t out_lines,
+                [[maybe_unused]] bool past_cache, bool in_order) {
   Words even = {}, odd = {};
   // Not zeros, which some CPUs send to memory twice as fast as data.
   const Words data = {1, 2, 3, 4};
@@ -62,11 +62,13 @@ void stream(const char* in, int64_t in_lines, char* out, int64_t out_lines,
 
 extern "C" void move_bytes(const char* in, int64_t in_bytes, char* out, int64_t out_bytes,
                            int threads, bool in_order) {
-  const bool past_cache = cann_cpu::prepare_output(out, out_bytes, in_bytes + out_bytes, threads);
-  const int64_t in_lines = in_bytes / kLine / threads, out_lines = out_bytes / kLine / threads;
-#pragma omp parallel for num_threads(threads)
-  for (int part = 0; part < threads; ++part) {
-    stream(in + part * in_lines * kLine, in_lines, out + part * out_lines * kLine, out_lines,
-           past_cache, in_order);
-  }
+  using namespace cann_cpu;
+  const double share = prepare_output(out, out_bytes, in_bytes + out_bytes, threads);
+  const int64_t in_lines = in_bytes / kLine, out_lines = out_bytes / kLine;
+  const int64_t count = std::max<int64_t>({in_lines, out_lines, 1});
+  parallel_write(count, share, threads, threads, [&](int64_t begin, int64_t end, bool past_cache) {
+    const int64_t in_first = in_lines * begin / count, out_first = out_lines * begin / count;
+    move_lines(in + in_first * kLine, in_lines * end / count - in_first, out + out_first * kLine,
+               out_lines * end / count - out_first, past_cache, in_order);
+  });
 }

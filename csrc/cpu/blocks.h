@@ -15,8 +15,9 @@ namespace cann_cpu {
 template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
 CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers... in) {
   if (count >= kBlock) {
-    constexpr int kStride =
-        std::max(kBlock, std::max(2 * kCacheLine, 4 * kVectorBytes) / std::max({kItems...}));
+    // Narrower vectors would run out of registers for a whole batch.
+    constexpr int kRead = kVectorBytes == kCacheLine ? kBatchBytes : kBatchBytes / 2;
+    constexpr int kStride = std::max(kBlock, kRead / std::max({kItems...}));
     int64_t i = 0;
     for (; i + kStride <= count; i += kStride) {
       // Loops on wide elements already keep memory busy, and prefetching only slows them.
@@ -51,10 +52,14 @@ CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers...
   std::memcpy(out, result, count * kOutItem);
 }
 
-// The same past the cache, except for what `plainly(first, count)` is left with at the ends.
-template <int kBlock, int kOutItem, int... kItems, class Step, class Plainly, class... Pointers>
-CANN_INLINE void stream_blocks(int64_t count, Step step, Plainly plainly, char* out,
-                               Pointers... in) {
+// The same, but if the result is `streamed`, its whole lines go past the cache.
+template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
+CANN_INLINE void write_blocks(bool streamed, int64_t count, Step step, char* out, Pointers... in) {
+  const auto plainly = [&](int64_t begin, int64_t end) CANN_INLINE_LAMBDA {
+    for_each_block<kBlock, kOutItem, kItems...>((end - begin) / kOutItem, step, out + begin,
+                                                in + begin / kOutItem * kItems...);
+  };
+  if (!streamed) return for_each_block<kBlock, kOutItem, kItems...>(count, step, out, in...);
   constexpr int kEach = std::max(kBlock, kCacheLine / kOutItem);
   const auto fill = [&](char* lines, int64_t at) CANN_INLINE_LAMBDA {
     const int64_t first = uint64_t(at) / kOutItem;
@@ -62,9 +67,7 @@ CANN_INLINE void stream_blocks(int64_t count, Step step, Plainly plainly, char* 
     for (int i = 0; i < kEach; i += kBlock)
       step(lines + i * kOutItem, in + (first + i) * kItems...);
   };
-  stream_lines<kEach * kOutItem>(out, count * kOutItem, fill, [&](int64_t begin, int64_t end) {
-    if (begin < end) plainly(begin / kOutItem, (end - begin) / kOutItem);
-  });
+  stream_lines<kEach * kOutItem>(out, count * kOutItem, fill, plainly);
 }
 
 }  // namespace cann_cpu

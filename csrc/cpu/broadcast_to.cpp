@@ -17,17 +17,18 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
     layout.wrap(shape[dim], kept ? x.strides[own] * x.item : 0);
   }
   const int64_t bytes = layout.count() * x.item;
-  const bool streamed = prepare_output(out, bytes, bytes + x.numel() * x.item, threads);
+  const double share = prepare_output(out, bytes, bytes + x.numel() * x.item, threads);
 
   // Copies of a large whole are made together, and a stretch at a time, so that it is fetched only
   // once. A transposed one has its tiles for that.
   const Axis outermost = layout[layout.rank() - 1];
   const bool together = outermost.stride == 0 && outermost.weight * x.item > 2 * kStretchBytes;
-  const bool in_stretches = together && !find_tiling(layout, x.item, streamed).is_needed();
+  const bool in_stretches = together && !find_tiling(layout, x.item, share > 0).is_needed();
   const Axis copies = together ? outermost : kOnce;
   const int64_t count = layout.count() / copies.size;
   const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
-  parallel_for(count, part_count(bytes, threads), threads, [&](int, int64_t begin, int64_t end) {
+  const int parts = part_count(bytes, threads);
+  parallel_write(count, share, parts, threads, [&](int64_t begin, int64_t end, bool streamed) {
     for (; begin < end; begin += stretch) {
       gather_result(x.data, layout, x.item, begin, std::min(begin + stretch, end),
                     out + begin * x.item, streamed, copies);

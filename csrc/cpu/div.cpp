@@ -9,7 +9,8 @@ namespace {
 struct Loops {
   void (*by_elements)(const char* x, const char* divisor, int64_t count, char* out);
   void (*by_rows)(const char* x, const char* divisor, Axis rows, int64_t width, char* out);
-  void (*by_runs)(const char* x, Axis runs, int64_t width, const char* divisor, char* out);
+  void (*by_runs)(const char* x, Axis runs, int64_t width, const char* divisor, int64_t pitch,
+                  char* out);
   int64_t block, shortest_row, out_item;
   // Null for mixed dtypes.
   decltype(by_elements) streaming = nullptr;
@@ -22,11 +23,15 @@ Loops loops_for(DType x, DType divisor, DType out) {
     with_float_type(divisor, [&](auto b) {
       with_float_type(out, [&](auto result) {
         using Chosen = Division<decltype(a), decltype(b), decltype(result)>;
-        loops = {Chosen::by_elements, Chosen::by_rows,      Chosen::by_runs,
-                 Chosen::kBlock,      Chosen::kShortestRow, sizeof result};
+        loops = {Chosen::template by_elements<false>,
+                 Chosen::template by_rows<false>,
+                 Chosen::by_runs,
+                 Chosen::kBlock,
+                 Chosen::kShortestRow,
+                 sizeof result};
         if constexpr (Chosen::kOneDType) {
-          loops.streaming = Chosen::streaming;
-          loops.streaming_rows = Chosen::streaming_rows;
+          loops.streaming = Chosen::template by_elements<true>;
+          loops.streaming_rows = Chosen::template by_rows<true>;
         }
       });
     });
@@ -52,10 +57,16 @@ Layout tiled(const Input& divisor, const std::vector<int64_t>& shape) {
 // One call. Each way of dividing takes the elements in [begin, end).
 struct Call {
   const Input &x, &divisor;
-  const Layout x_layout, tiles;
-  const Loops loops;
+  const Layout &x_layout, &tiles;
+  const Loops& loops;
   char* const out;
   const bool streamed;
+
+  void divide(int64_t begin, int64_t end) const {
+    if (suits_rows()) return by_rows(begin, end);
+    if (suits_runs()) return by_runs(begin, end);
+    by_elements(begin, end);
+  }
 
   void by_elements(int64_t begin, int64_t end) const {
     if (begin == end) return;
@@ -101,26 +112,38 @@ struct Call {
 
   void by_runs(int64_t begin, int64_t end) const {
     const int64_t width = x_layout[0].size;
-    const Axis across = x_layout[1];
+    const Axis outermost = tiles[tiles.rank() - 1];
+    if (outermost.stride == 0 && width % outermost.weight == 0) {
+      std::vector<char> shared((width + loops.block) * divisor.item);
+      gather(divisor.data, tiles, divisor.item, 0, width, shared.data());
+      return divide_runs(begin, end, shared.data(), /*are_shared=*/true);
+    }
     const auto divide_span = [&](int64_t first, int64_t count, auto data) {
-      for (int64_t position = first, stop = first + count; position < stop;) {
-        const Cursor cursor(x_layout, position);
-        const char* const a = x.data + cursor.offset();
-        const char* const b = data[0] + (position - first) * divisor.item;
-        char* const to = out + position * loops.out_item;
-        if (const int64_t part = std::min(cursor.left_in_run(), stop - position); part < width) {
-          loops.by_elements(a, b, part, to);
-          position += part;
-        } else {
-          const int64_t runs =
-              std::min((stop - position) / width, across.size - position / width % across.size);
-          loops.by_runs(a, {runs, across.stride, 0}, width, b, to);
-          position += runs * width;
-        }
-      }
+      divide_runs(first, first + count, data[0], /*are_shared=*/false);
     };
     Reader reader(divisor.data, tiles, divisor.item);
     for_each_span<1>({&reader}, begin, end, divide_span, width);
+  }
+
+  // `divisors` are one run's worth that all runs share, or else those of [begin, end).
+  void divide_runs(int64_t begin, int64_t end, const char* divisors, bool are_shared) const {
+    const int64_t width = x_layout[0].size, pitch = are_shared ? 0 : width * divisor.item;
+    const Axis across = x_layout[1];
+    for (int64_t position = begin; position < end;) {
+      const int64_t column = position % width;
+      const char* const a = x.data + Cursor(x_layout, position).offset();
+      const char* const b = divisors + (are_shared ? column : position - begin) * divisor.item;
+      char* const to = out + position * loops.out_item;
+      if (const int64_t part = std::min(width - column, end - position); part < width) {
+        loops.by_elements(a, b, part, to);
+        position += part;
+      } else {
+        const int64_t runs =
+            std::min((end - position) / width, across.size - position / width % across.size);
+        loops.by_runs(a, {runs, across.stride, 0}, width, b, pitch, to);
+        position += runs * width;
+      }
+    }
   }
 };
 
@@ -131,14 +154,12 @@ void div(const Input& x, const Input& divisor, char* out, DType out_dtype, int t
   if (total == 0) return;
   const Loops loops = loops_for(x.dtype, divisor.dtype, out_dtype);
   const int64_t traffic = total * (x.item + loops.out_item) + divisor.numel() * divisor.item;
-  const bool streamed =
-      prepare_output(out, total * loops.out_item, traffic, threads) && loops.streaming;
-  const Call call{x, divisor, Layout(x), tiled(divisor, x.shape), loops, out, streamed};
-  const auto way = call.suits_rows()   ? &Call::by_rows
-                   : call.suits_runs() ? &Call::by_runs
-                                       : &Call::by_elements;
-  parallel_for(total, part_count(traffic, threads), threads,
-               [&](int, int64_t begin, int64_t end) { (call.*way)(begin, end); });
+  const double share = prepare_output(out, total * loops.out_item, traffic, threads);
+  const Layout x_layout(x), tiles = tiled(divisor, x.shape);
+  parallel_write(total, loops.streaming ? share : 0, part_count(traffic, threads), threads,
+                 [&](int64_t begin, int64_t end, bool streamed) {
+                   Call{x, divisor, x_layout, tiles, loops, out, streamed}.divide(begin, end);
+                 });
 }
 
 }  // namespace cann_cpu

@@ -22,11 +22,7 @@ CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char*
       store_as<Out>(to + lane * sizeof(Out), values * Format::kFactor / scale);
     }
   };
-  if (!streamed) return for_each_block<kLanes<int16_t>, sizeof(Out), 1>(count, step, out, y);
-  const auto plainly = [&](int64_t first, int64_t few) {
-    divide_codes<Format, Out>(y + first, few, scale, out + first * sizeof(Out));
-  };
-  stream_blocks<kLanes<int16_t>, sizeof(Out), 1>(count, step, plainly, out, y);
+  write_blocks<kLanes<int16_t>, sizeof(Out), 1>(streamed, count, step, out, y);
 }
 
 // The two bytes of each magnitude's 16-bit result, for a positive and finite scale.
@@ -59,11 +55,7 @@ CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients q
     store(to, unpack<0>(low, high));
     store(to + kVectorBytes, unpack<1>(low, high));
   };
-  if (!streamed) return for_each_block<kVectorBytes, 2, 1>(count, step, out, y);
-  const auto plainly = [&](int64_t first, int64_t few) {
-    look_up_codes<kHasNegativeZero, kRegular>(y + first, few, quotients, out + 2 * first, false);
-  };
-  stream_blocks<kVectorBytes, 2, 1>(count, step, plainly, out, y);
+  write_blocks<kVectorBytes, 2, 1>(streamed, count, step, out, y);
 }
 
 // `last` keeps the latest scale's quotients for the next span.
@@ -100,13 +92,13 @@ void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64
     with_float8_type(y.dtype, false,
                      [&](auto format) { kernel = dequantize<decltype(format), Out>; });
   });
-  const bool streamed = prepare_output(out, y.numel() * item, y.numel() * (item + 1), threads);
+  const double share = prepare_output(out, y.numel() * item, y.numel() * (item + 1), threads);
   const auto span = [&, last = std::optional<Quotients>()](size_t, float factor, int64_t position,
-                                                           int64_t count,
-                                                           const char* data) mutable {
+                                                           int64_t count, const char* data,
+                                                           bool streamed) mutable {
     kernel(data, count, factor, last, out + position * item, streamed);
   };
-  for_each_group_span(y, scale, ends, item + 1, threads, span);
+  for_each_group_span(y, scale, ends, item + 1, share, threads, span);
 }
 
 }  // namespace cann_cpu

@@ -62,11 +62,11 @@ void grouped_quant_max(const Input& x, const Input& scale, const std::vector<int
       with_float8_type(y_dtype, hybrid,
                        [&](auto format) { kernel = quantize<T, decltype(format)>; });
       const auto span = [&](size_t group, float factor, int64_t position, int64_t count,
-                            const char* data) {
+                            const char* data, bool) {
         const Bits<T> largest = kernel(data, count, factor, y + position);
         if (group < ends.size()) raise_to(reinterpret_cast<Bits<T>*>(amax) + group, largest);
       };
-      for_each_group_span(x, scale, ends, x.item + 1, threads, span);
+      for_each_group_span(x, scale, ends, x.item + 1, /*streamed_share=*/0, threads, span);
     }
   });
 }

@@ -33,13 +33,17 @@ bool is_fresh(uintptr_t address) {
 
 }  // namespace
 
-bool prepare_output(char* data, int64_t bytes, int64_t traffic, int threads) {
+double prepare_output(char* data, int64_t bytes, int64_t traffic, int threads) {
   const uintptr_t begin = uintptr_t(data), end = begin + bytes;
   const uintptr_t huge_begin = (begin + kHugePage - 1) & -kHugePage, huge_end = end & -kHugePage;
   advise(huge_begin, huge_end, MADV_HUGEPAGE);  // 512 times fewer faults
   // One of very many results is not worth a system call.
-  if (traffic <= cache_bytes || bytes <= cache_bytes / 256) return false;
-  if (!is_fresh(begin + bytes / 2)) return kStreamingPays;
+  if (traffic <= cache_bytes || bytes <= cache_bytes / 256) return 0;
+  if (!is_fresh(begin + bytes / 2)) {
+    // The pieces of a split are half of its traffic together. The factor is from trials.
+    const double excess = traffic - cache_bytes, written = std::max(bytes, traffic / 2);
+    return kStreamingPays ? std::min(1.5 * excess / written, 1.0) : 0;
+  }
 
   // The ragged ends keep small pages, which are cheaper to fault in all at once.
   if (huge_begin < huge_end) {
@@ -53,11 +57,24 @@ bool prepare_output(char* data, int64_t bytes, int64_t traffic, int threads) {
     });
   }
   // Each page is in the cache when its fault returns, since Linux has just zeroed it.
-  return false;
+  return 0;
 }
 #else
-bool prepare_output(char*, int64_t, int64_t, int) { return false; }
+double prepare_output(char*, int64_t, int64_t, int) { return 0; }
 #endif
+
+void parallel_write(int64_t count, double streamed_share, int parts, int threads,
+                    const std::function<void(int64_t, int64_t, bool)>& body) {
+  parallel_for(count, parts, threads, [&](int part, int64_t begin, int64_t end) {
+    // Neighbours stream at different times, so that the bus is in use throughout.
+    const bool streams_first = part % 2 == 0;
+    const double first_share = streams_first ? streamed_share : 1 - streamed_share;
+    int64_t cut = begin + int64_t(first_share * (end - begin));
+    if (cut < end) cut -= (cut - begin) % grain_for(end - begin);
+    if (begin < cut) body(begin, cut, streams_first);
+    if (cut < end) body(cut, end, !streams_first);
+  });
+}
 
 void stream(char* to, const char* from, int64_t bytes, uintptr_t upcoming) {
   const auto fill = [&](char* line, int64_t at) CANN_INLINE_LAMBDA {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "simd.h"
 
@@ -11,8 +12,14 @@ namespace cann_cpu {
 // cache by the time it ends. Tests lower it.
 inline int64_t cache_bytes = 24 << 20;
 
-// Readies a result's pages, and tells whether to stream it. `traffic` is all that the call moves.
-bool prepare_output(char* data, int64_t bytes, int64_t traffic, int threads);
+// Readies a result's pages, and tells what share of it to stream. `traffic` is all that the call
+// moves. If that only just outgrows the cache, streaming some makes room for the rest.
+double prepare_output(char* data, int64_t bytes, int64_t traffic, int threads);
+
+// Like parallel_for, but calls `body(begin, end, streamed)`, and cuts each part in two if only a
+// share of it is streamed.
+void parallel_write(int64_t count, double streamed_share, int parts, int threads,
+                    const std::function<void(int64_t, int64_t, bool)>& body);
 
 // Stretches shorter than this do not pay for the partial lines at their ends.
 constexpr int64_t kShortestStream = 1024;
@@ -59,7 +66,7 @@ CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_
     // A store that had to wait for the last line would hold up the streamed ones behind it.
     if (bytes_to_next_line(to + bytes) != 0) __builtin_prefetch(to + bytes);
     done = bytes_to_next_line(to);
-    plainly(0, done);
+    if (done > 0) plainly(0, done);
     const auto write = [&](auto batch) CANN_INLINE_LAMBDA {
       constexpr int kBytes = decltype(batch)::value;
       for (; done + kBytes <= bytes; done += kBytes) {
@@ -75,7 +82,7 @@ CANN_INLINE void stream_lines([[maybe_unused]] char* to, int64_t bytes, [[maybe_
     write(Constant<kStep>{});
   }
 #endif
-  plainly(done, bytes);
+  if (done < bytes) plainly(done, bytes);
 }
 
 // A copy that streams all the lines that it covers. Meanwhile it prefetches as many from

@@ -50,8 +50,7 @@ int part_count(int64_t bytes, int threads) {
 void parallel_for(int64_t count, int parts, [[maybe_unused]] int threads,
                   const std::function<void(int, int64_t, int64_t)>& body) {
   // Consecutive parts keep threads off each other's pages, which they would both fault in.
-  // Long ones start at multiples of a line, whatever the size of an element.
-  const int64_t grain = count / parts >= 64 * kCacheLine ? kCacheLine : 1, grains = count / grain;
+  const int64_t grain = grain_for(count / parts), grains = count / grain;
   const auto start = [&](int part) {
     if (part == parts) return count;
     return (part * (grains / parts) + std::min<int64_t>(part, grains % parts)) * grain;

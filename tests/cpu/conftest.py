@@ -5,13 +5,12 @@ import pytest
 import torch
 
 from tests.aarch64 import emulated
-from tests.cpu.streaming import everything_streamed
+from tests.cpu.streaming import STREAMING_OPS, everything_streamed
 from torch_cann_ops import library
 from torch_cann_ops.cli.checks import poisoned_results
 from torch_cann_ops.cpu import native
 
 INSTRUCTION_SETS = ["neon"] if os.environ.get("EMULATE_AARCH64") else native.instruction_sets()
-STREAMING_OPS = ("broadcast_to", "split_v", "div", "grouped_dequant")
 
 
 @contextlib.contextmanager

@@ -91,7 +91,15 @@ def edges():
             tile = ((3, rows, width), (rows, 1), (2, width))[position % 3]
             yield Call(x, away_from_zero(tile, FLOATS[position % 4]))
         yield Call(x, away_from_zero((width, rows, 3), torch.float32).permute(2, 1, 0))
-    # One divisor for each row, in rows that are just too short to stream and in longer ones.
+    # Divisors that all such runs share: a tile of a run, with gaps, and a single one.
+    for dtype in FLOATS:
+        x = random_values((30001, 25), dtype)[:, 3:21]
+        yield from (Call(x, away_from_zero((2 * n,), dtype)[::2]) for n in (1, 6, 18))
+    # One divisor for each row, in rows round a block or two.
+    for dtype in FLOATS:
+        for width in (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65):
+            yield Call(random_values((11, width), dtype), away_from_zero((11, 1), dtype))
+    # The same in rows that are just too short to stream, and in longer ones.
     for dtype in FLOATS:
         for width in (1024 // dtype.itemsize - 1, 1024 // dtype.itemsize, 1031):
             yield Call(random_values((70, width), dtype), away_from_zero((35, 1), dtype))

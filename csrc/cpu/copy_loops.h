@@ -262,8 +262,23 @@ CANN_HOT_LOOP void splat_wide_rows(char* to, const char* from, Axis rows, int64_
   });
 }
 
+// The same for at least a vector of the full width, in order.
+template <int kUnit>
+CANN_HOT_LOOP void splat_in_order(char* to, const char* from, Axis rows, int64_t bytes) {
+  const int64_t last = bytes - kVectorBytes;
+  for (int64_t row = 0; row < rows.size; ++row, to += rows.weight, from += rows.stride) {
+    const auto pattern = splat<Vec<Unsigned<kUnit>>>(load<Unsigned<kUnit>>(from));
+    store(to, pattern);
+    for (int64_t at = -uintptr_t(to) % kVectorBytes & -kUnit; at < last; at += kVectorBytes)
+      store(to + at, pattern);
+    store(to + last, pattern);
+  }
+}
+
 inline void splat_rows(char* to, const char* from, Axis rows, int64_t unit, int64_t bytes) {
   with_move_size<8>(unit, [&](auto lane) {
+    if (kPrefersOneStream && bytes >= kLongRun)
+      return splat_in_order<decltype(lane)::value>(to, from, rows, bytes);
     if (bytes >= kShortVectorBytes)
       return splat_wide_rows<decltype(lane)::value>(to, from, rows, bytes);
     with_move_size<kShortVectorBytes / 2>(bytes, [&](auto size) {

@@ -146,8 +146,7 @@ bool copy_transposed(char* to, const char* from, const Box& box) {
 void copy_units(char* to, const char* from, Box& box) {
   const int64_t unit = box.unit;
   const Axis columns = box.axes[0], outermost = box.outermost();
-  // With stores of whole lines, one stream of them is faster than several short ones.
-  if (kVectorBytes == kCacheLine && columns.stride == 0 && unit >= kLongRun && unit <= kHeldRow) {
+  if (kPrefersOneStream && columns.stride == 0 && unit >= kLongRun && unit <= kHeldRow) {
     return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
       repeat_in_order(target, source, rows, columns, unit);
     });

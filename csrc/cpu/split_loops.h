@@ -18,7 +18,6 @@ struct Piece {
   int64_t offset, bytes;  // of the stretch
   bool streamed;
 
-  Piece streamed_if(bool allowed) const { return {out, offset, bytes, streamed && allowed}; }
   // Stretches that are too short to stream are first put together in the cache.
   bool is_staged() const { return streamed && bytes < kShortestStream; }
   bool takes_strands() const { return !streamed && bytes >= kShortVectorBytes; }
@@ -43,16 +42,16 @@ class Dealer {
 
   int64_t bands() const { return (rows_ - 1) / height_ + 1; }
 
-  CANN_HOT_LOOP void deal(int64_t first, int64_t last, bool streamed) const {
+  CANN_HOT_LOOP void deal(int64_t first, int64_t last) const {
     const Scratch<char> stage(height_ * widest_staged_);
     const auto body = [&](int64_t band, int64_t distance, auto count) CANN_INLINE_LAMBDA {
       deal_bands<decltype(count)::value>((first + band) * height_, height_, distance * height_,
-                                         streamed, stage.get());
+                                         stage.get());
     };
     // Each piece is a stream of its own, so two strands are enough.
     const int64_t whole = std::min(last, rows_ / height_);
     in_strands<2>(whole - first, height_ * row_bytes_, body);
-    if (whole < last) deal_bands<1>(whole * height_, rows_ % height_, 0, streamed, stage.get());
+    if (whole < last) deal_bands<1>(whole * height_, rows_ % height_, 0, stage.get());
   }
 
  private:
@@ -60,11 +59,9 @@ class Dealer {
 
   // Deals kCount bands of `height` rows, which start `distance` rows apart from `row`.
   template <int kCount>
-  CANN_INLINE void deal_bands(int64_t row, int64_t height, int64_t distance, bool streamed,
-                              char* stage) const {
+  CANN_INLINE void deal_bands(int64_t row, int64_t height, int64_t distance, char* stage) const {
     const int64_t stride = row_bytes_;
-    for (const Piece& planned : pieces_) {
-      const Piece piece = planned.streamed_if(streamed);
+    for (const Piece piece : pieces_) {
       const char* from = x_ + row * stride + piece.offset;
       char* to = piece.out + row * piece.bytes;
       const Axis strands{kCount, distance * stride, distance * piece.bytes};

@@ -59,8 +59,9 @@ void split_v(const Input& x, const std::vector<int64_t>& sizes, int64_t dim,
   if (layout.rank() == 1 && layout[0].stride == x.item && pieces.size() > 1) {
     const Dealer dealer(x.data, rows, row_bytes, pieces);
     if (dealer.bands() >= 16 * parts) {  // or they would not share out evenly
-      return parallel_write(dealer.bands(), share, parts, threads,
-                            [&](auto... bands) { dealer.deal(bands...); });
+      // Dealing gains nothing from leaving a share in the cache.
+      return parallel_for(dealer.bands(), parts, threads,
+                          [&](int, int64_t first, int64_t last) { dealer.deal(first, last); });
     }
   }
 

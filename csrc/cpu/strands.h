@@ -10,6 +10,8 @@
 namespace cann_cpu {
 
 constexpr int kStrands = 4;
+// Cores that run the widest module copy or fill one long run faster in order, as measured on Zen 4.
+constexpr bool kPrefersOneStream = kVectorBytes == kCacheLine;
 // Keeps a round of strands within about one huge page, which is in the cache if Linux has just
 // zeroed it.
 constexpr int64_t kLongestStrand = 512 << 10;
@@ -74,13 +76,12 @@ CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Copies<k
   write(bytes - kShortVectorBytes, kShortVectorBytes);
 }
 
-// The same, except that a row by itself is cut into strands.
+// The same, except that a row by itself may be cut into strands.
 template <int kRows, int kUnit, int kCopies = 1, class Read>
 CANN_INLINE void write_rows(char* to, int64_t pitch, int64_t bytes, Read read,
                             Copies<kCopies> copies = {}) {
   constexpr int kCuts = kCopies == 1 ? kStrands : 2;  // Each copy is a stream too.
-  // A single copy gains from that on Zen 3, but loses on Zen 4, which runs the widest module.
-  constexpr bool kIsCut = kRows == 1 && (kCopies > 1 || kVectorBytes < kCacheLine);
+  constexpr bool kIsCut = kRows == 1 && (kCopies > 1 || !kPrefersOneStream);
   int64_t done = 0;
   while (kIsCut && bytes - done >= kCuts * kShortestStrand) {
     const int64_t share = (bytes - done - kShortVectorBytes) / kCuts & -kCacheLine;

@@ -84,9 +84,9 @@ struct Division {
   }
 
   // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.
-  template <bool kStreamed = false>
+  template <bool kStreamed>
   static void by_rows(const char* x, const char* divisor, Axis rows, int64_t width, char* out) {
-    if (width < kBlock) __builtin_unreachable();
+    if (width < kBlock) __builtin_unreachable();  // so that the padded path is left out
     for (int64_t row = 0; row < rows.size; ++row) {
       Divisor repeated[kBlock];
       std::fill_n(repeated, kBlock, load<Divisor>(divisor + row * rows.stride));

@@ -11,11 +11,13 @@ namespace cann_cpu {
 
 constexpr int kMostInterleavedColumns = 8;
 
-// With the count of columns a constant, the compiler vectorises this into shuffles.
+// With the count of columns a constant, the compiler unrolls them. If that is 3 or a power of two,
+// it vectorises this into shuffles, provided that it has not unrolled the rows first.
 template <int kUnit, int kColumns>
 CANN_INLINE void zip(char* __restrict to, const char* __restrict from, int64_t rows,
                      int64_t stride) {
   using Element = typename Unaligned<kUnit>::type;
+#pragma GCC unroll 1
   for (int64_t row = 0; row < rows; ++row) {
     for (int i = 0; i < kColumns; ++i) {
       reinterpret_cast<Element*>(to)[row * kColumns + i] =

@@ -23,12 +23,12 @@ void broadcast_to(const Input& x, const std::vector<int64_t>& shape, char* out, 
   // once. A transposed one has its tiles for that.
   const Axis outermost = layout[layout.rank() - 1];
   const bool together = outermost.stride == 0 && outermost.weight * x.item > 2 * kStretchBytes;
-  const bool in_stretches = together && !find_tiling(layout, x.item, share > 0).is_needed();
   const Axis copies = together ? outermost : kOnce;
   const int64_t count = layout.count() / copies.size;
-  const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
   const int parts = part_count(bytes, threads);
   parallel_write(count, share, parts, threads, [&](int64_t begin, int64_t end, bool streamed) {
+    const bool in_stretches = together && !find_tiling(layout, x.item, streamed).is_needed();
+    const int64_t stretch = in_stretches ? kStretchBytes / x.item : count;
     for (; begin < end; begin += stretch) {
       gather_result(x.data, layout, x.item, begin, std::min(begin + stretch, end),
                     out + begin * x.item, streamed, copies);

@@ -54,7 +54,7 @@ Layout tiled(const Input& divisor, const std::vector<int64_t>& shape) {
   return layout;
 }
 
-// One call. Each way of dividing takes the elements in [begin, end).
+// A call as one thread sees it. Each way of dividing takes the elements in [begin, end).
 struct Call {
   const Input &x, &divisor;
   const Layout &x_layout, &tiles;
@@ -77,16 +77,21 @@ struct Call {
     });
   }
 
-  // Where one divisor serves a whole row, it stays in a register.
+  // Where one divisor serves a whole row, it stays in a register. The rows along the next axis have
+  // to pay for starting the loop, and a small tile is better spread out once by a Reader.
   bool suits_rows() const {
-    return tiles[0].stride == 0 && tiles[0].size >= loops.shortest_row && x_layout.rank() == 1 &&
-           x_layout[0].stride == x.item;
+    if (tiles[0].stride != 0 || x_layout.rank() > 1 || x_layout[0].stride != x.item) return false;
+    const int64_t width = tiles[0].size, bytes = width * row_axis().size * x.item;
+    const bool repeats = tiles.rank() == 3 && tiles[2].stride == 0;
+    return width >= loops.shortest_row && bytes >= (repeats ? 4096 : 512);
   }
+
+  Axis row_axis() const { return tiles.rank() > 1 ? tiles[1] : kOnce; }
 
   void by_rows(int64_t begin, int64_t end) const {
     const int64_t width = tiles[0].size, first = (begin + width - 1) / width, last = end / width;
     if (first >= last) return by_elements(begin, end);
-    const Axis across = tiles.rank() > 1 ? tiles[1] : kOnce;
+    const Axis across = row_axis();
     const bool can_stream = streamed && width * loops.out_item >= kShortestStream;
     const auto loop = can_stream ? loops.streaming_rows : loops.by_rows;
     by_elements(begin, first * width);
@@ -114,6 +119,7 @@ struct Call {
     const int64_t width = x_layout[0].size;
     const Axis outermost = tiles[tiles.rank() - 1];
     if (outermost.stride == 0 && width % outermost.weight == 0) {
+      // With a block to spare, which the loop may read.
       std::vector<char> shared((width + loops.block) * divisor.item);
       gather(divisor.data, tiles, divisor.item, 0, width, shared.data());
       return divide_runs(begin, end, shared.data(), /*are_shared=*/true);

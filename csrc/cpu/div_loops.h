@@ -15,17 +15,17 @@ struct Division {
   static constexpr bool kOneDType = std::is_same_v<X, Divisor> && std::is_same_v<X, Out>;
   static constexpr bool kInPairs = kOneDType && std::is_same_v<X, BFloat16>;
   // With nothing to convert, only the divider counts, and wider vectors do not speed it up.
-  static constexpr bool kNative = kOneDType && std::is_floating_point_v<X>;
-  static constexpr int kBlock = kNative    ? kShortVectorBytes / sizeof(X)
-                                : kInPairs ? kLanes<int16_t>
-                                           : kLanes<float>;
+  static constexpr bool kUnconverted = kOneDType && std::is_floating_point_v<X>;
+  static constexpr int kBlock = kUnconverted ? kShortVectorBytes / sizeof(X)
+                                : kInPairs   ? kLanes<int16_t>
+                                             : kLanes<float>;
   // Shorter rows would leave too many lanes idle.
   static constexpr int kShortestRow =
-      kNative ? kBlock : std::max<int>(kBlock, 2 * sizeof(ShortVec<float>) / sizeof(float));
+      kUnconverted ? kBlock : std::max<int>(kBlock, 2 * sizeof(ShortVec<float>) / sizeof(float));
 
   template <class T>
   static CANN_INLINE auto load_operand(const char* from) {
-    if constexpr (kNative) {
+    if constexpr (kUnconverted) {
       return load<ShortVec<X>>(from);
     } else if constexpr (kInPairs) {
       return load_bfloat16_pairs(from);
@@ -38,7 +38,7 @@ struct Division {
 
   template <class Quotients>
   static CANN_INLINE void store_result(char* to, Quotients quotients) {
-    if constexpr (kNative) {
+    if constexpr (kUnconverted) {
       store(to, quotients);
     } else {
       store_as<Out>(to, quotients);
@@ -58,7 +58,7 @@ struct Division {
   }
 
   // Divides `runs` of x, which have gaps between them and more than half a block each, by runs of
-  // divisors that are `pitch` apart. It may read up to a block past any but the last of those.
+  // divisors that are `pitch` apart. It may read up to a block past those of any run but the last.
   static CANN_HOT_LOOP void by_runs(const char* x, Axis runs, int64_t width, const char* divisor,
                                     int64_t pitch, char* out) {
     const int64_t ahead = (kLookahead / (width * sizeof(X)) + 1) * runs.stride;

@@ -206,8 +206,8 @@ void for_each_span(const std::array<Reader*, kInputs>& readers, int64_t begin, i
   }
 }
 
-// Like gather, for a result that prepare_output has said whether to stream. It is written once for
-// each step along `copies`, whose stride is 0.
+// Like gather, for a range of a result that may be streamed. It is written once for each step along
+// `copies`, whose stride is 0.
 inline void gather_result(const char* from, const Layout& layout, int64_t item, int64_t begin,
                           int64_t end, char* to, bool streamed, Axis copies = kOnce) {
   const bool transposes_again = copies.size > 1 && find_tiling(layout, item, streamed).is_needed();

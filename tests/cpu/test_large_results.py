@@ -28,12 +28,14 @@ def test_large_results(instruction_set, memory, threads, monkeypatch):
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if r.name in STREAMING_OPS], ids=str)
 def test_results_that_only_just_outgrow_the_cache(record, threads, monkeypatch):
-    """Each thread streams a share of its part, which may end anywhere in a row, tile or group."""
-    modules = itertools.cycle(map(native.load, native.instruction_sets()))
+    """The share that is streamed may end anywhere in a row, tile or group."""
+    modules = map(native.load, native.instruction_sets())
+    settings = itertools.cycle(itertools.product(modules, (1, 2, 3, 4)))
     for position, call in enumerate(itertools.islice(record.edges(), 0, None, 5)):
         expected = call(record.reference)
         tensors = [arg for arg in (*call.args, *as_list(expected)) if torch.is_tensor(arg)]
         cache_bytes = int(sum(tensor.nbytes for tensor in tensors) * (0.7 + position % 5 * 0.07))
-        monkeypatch.setattr(native, "kernels", next(modules))
-        with threads(1 + position % 4), cache_of(native.kernels, cache_bytes):
+        kernels, thread_count = next(settings)
+        monkeypatch.setattr(native, "kernels", kernels)
+        with threads(thread_count), cache_of(kernels, cache_bytes):
             record.check(call, call(record.op), expected)

@@ -98,7 +98,12 @@ def edges():
     # One divisor for each row, in rows round a block or two.
     for dtype in FLOATS:
         for width in (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65):
-            yield Call(random_values((11, width), dtype), away_from_zero((11, 1), dtype))
+            yield Call(random_values((131, width), dtype), away_from_zero((131, 1), dtype))
+    # The same in tiles either side of the sizes that pay for that loop, alone and repeated.
+    for dtype, tile_bytes, repeats in itertools.product(FLOATS, (512, 4096), (1, 3)):
+        enough = tile_bytes // (32 * dtype.itemsize)
+        for rows in (enough - 1, enough):
+            yield Call(random_values((repeats * rows, 32), dtype), away_from_zero((rows, 1), dtype))
     # The same in rows that are just too short to stream, and in longer ones.
     for dtype in FLOATS:
         for width in (1024 // dtype.itemsize - 1, 1024 // dtype.itemsize, 1031):

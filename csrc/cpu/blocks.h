@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cores.h"
 #include "output.h"
 #include "scratch.h"
 #include "simd.h"
@@ -15,13 +16,13 @@ namespace cann_cpu {
 template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
 CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers... in) {
   if (count >= kBlock) {
-    // Narrower vectors would run out of registers for a whole batch.
+    // Inputs are held in registers, and only AVX-512 has enough for a whole batch of each.
     constexpr int kRead = kVectorBytes == kCacheLine ? kBatchBytes : kBatchBytes / 2;
     constexpr int kStride = std::max(kBlock, kRead / std::max({kItems...}));
     int64_t i = 0;
     for (; i + kStride <= count; i += kStride) {
-      // Loops on wide elements already keep memory busy, and prefetching only slows them.
-      if constexpr (std::min({kOutItem, kItems...}) < 4) {
+      // On most cores, loops on wide elements keep memory busy, and prefetching only slows them.
+      if (std::min({kOutItem, kItems...}) < 4 || is_skylake_xeon) {
         (prefetch_ahead<kStride * kItems>(in + i * kItems), ...);
         // A store of a whole line does not wait for its old contents.
         if (kVectorBytes < kCacheLine) prefetch_ahead<kStride * kOutItem>(out + i * kOutItem);
@@ -55,11 +56,11 @@ CANN_INLINE void for_each_block(int64_t count, Step step, char* out, Pointers...
 // The same, but if the result is `streamed`, its whole lines go past the cache.
 template <int kBlock, int kOutItem, int... kItems, class Step, class... Pointers>
 CANN_INLINE void write_blocks(bool streamed, int64_t count, Step step, char* out, Pointers... in) {
+  if (!streamed) return for_each_block<kBlock, kOutItem, kItems...>(count, step, out, in...);
   const auto plainly = [&](int64_t begin, int64_t end) CANN_INLINE_LAMBDA {
     for_each_block<kBlock, kOutItem, kItems...>((end - begin) / kOutItem, step, out + begin,
                                                 in + begin / kOutItem * kItems...);
   };
-  if (!streamed) return for_each_block<kBlock, kOutItem, kItems...>(count, step, out, in...);
   constexpr int kEach = std::max(kBlock, kCacheLine / kOutItem);
   const auto fill = [&](char* lines, int64_t at) CANN_INLINE_LAMBDA {
     const int64_t first = uint64_t(at) / kOutItem;

@@ -4,21 +4,19 @@
 
 #include <algorithm>
 
+#include "cores.h"
 #include "parallel.h"
 #include "scratch.h"
 
 namespace cann_cpu {
 
+constexpr int64_t kTypicalCacheBytes = 24 << 20;
+int64_t cache_bytes = streaming_pays() ? kTypicalCacheBytes : INT64_MAX;
+
 #if defined(__linux__)
 namespace {
 
 constexpr uintptr_t kHugePage = 2 << 20;
-// Arm cores notice by themselves that whole lines are being written.
-#if defined(__x86_64__)
-constexpr bool kStreamingPays = true;
-#else
-constexpr bool kStreamingPays = false;
-#endif
 
 // These are hints, which a kernel that lacks them turns down.
 void advise(uintptr_t begin, uintptr_t end, int advice) {
@@ -37,12 +35,14 @@ double prepare_output(char* data, int64_t bytes, int64_t traffic, int threads) {
   const uintptr_t begin = uintptr_t(data), end = begin + bytes;
   const uintptr_t huge_begin = (begin + kHugePage - 1) & -kHugePage, huge_end = end & -kHugePage;
   advise(huge_begin, huge_end, MADV_HUGEPAGE);  // 512 times fewer faults
-  // One of very many results is not worth a system call.
-  if (traffic <= cache_bytes || bytes <= cache_bytes / 256) return 0;
+  // A small call, or one of very many results, is not worth another system call.
+  const int64_t large = std::min(cache_bytes, kTypicalCacheBytes);
+  if (traffic <= large || bytes <= large / 256) return 0;
   if (!is_fresh(begin + bytes / 2)) {
-    // The pieces of a split are half of its traffic together. The factor is from trials.
+    // What a call writes counts as at least half of its traffic, so that all the pieces of a split
+    // get one share. The factor is from trials.
     const double excess = traffic - cache_bytes, written = std::max(bytes, traffic / 2);
-    return kStreamingPays ? std::min(1.5 * excess / written, 1.0) : 0;
+    return std::clamp(1.5 * excess / written, 0.0, 1.0);
   }
 
   // The ragged ends keep small pages, which are cheaper to fault in all at once.

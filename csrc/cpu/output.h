@@ -9,8 +9,8 @@
 namespace cann_cpu {
 
 // A call that reads and writes more than this has pushed its result out of a typical last-level
-// cache by the time it ends. Tests lower it.
-inline int64_t cache_bytes = 24 << 20;
+// cache by the time it ends. It is unlimited on CPUs where streaming does not pay. Tests lower it.
+extern int64_t cache_bytes;
 
 // Readies a result's pages, and tells what share of it to stream. `traffic` is all that the call
 // moves. If that only just outgrows the cache, streaming some makes room for the rest.

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "cores.h"
+#include "scratch.h"
 #include "simd.h"
 
 namespace cann_cpu {
 
 constexpr int kStrands = 4;
-// Cores that run the widest module copy or fill one long run faster in order, as measured on Zen 4.
-constexpr bool kPrefersOneStream = kVectorBytes == kCacheLine;
 // Keeps a round of strands within about one huge page, which is in the cache if Linux has just
 // zeroed it.
 constexpr int64_t kLongestStrand = 512 << 10;
@@ -21,7 +21,7 @@ constexpr int64_t kShortestStrand = 4 << 10;
 constexpr int64_t kLongRun = 1024;
 // Strands at the same place in their pages would compete for one set of the cache.
 constexpr int64_t kStagger = kPage / kStrands + kCacheLine;
-// How far ahead each of several strands reads.
+// How far ahead each of several strands prefetches.
 constexpr int64_t kStrandLookahead = 512;
 
 // Calls `body(first, distance, count)` until it has seen each of `total` rows, of `bytes` each,
@@ -60,6 +60,7 @@ CANN_INLINE void write_together(char* to, int64_t pitch, int64_t bytes, Copies<k
         held[i / kShortVectorBytes] = read(row, at + i);
       for (int copy = 0; copy < kCopies; ++copy) {
         char* const target = to + row * pitch + copy * copies.spacing + at;
+        if (count == kCacheLine && is_skylake_xeon) prefetch(target, kStrandLookahead);
         for (int i = 0; i < count; i += kShortVectorBytes)
           store(target + i, held[i / kShortVectorBytes]);
       }

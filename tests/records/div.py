@@ -96,9 +96,9 @@ def edges():
         x = random_values((30001, 25), dtype)[:, 3:21]
         yield from (Call(x, away_from_zero((2 * n,), dtype)[::2]) for n in (1, 6, 18))
     # One divisor for each row, in rows round a block or two.
-    for dtype in FLOATS:
+    for dtype, rows in itertools.product(FLOATS, (11, 131)):
         for width in (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65):
-            yield Call(random_values((131, width), dtype), away_from_zero((131, 1), dtype))
+            yield Call(random_values((rows, width), dtype), away_from_zero((rows, 1), dtype))
     # The same in tiles either side of the sizes that pay for that loop, alone and repeated.
     for dtype, tile_bytes, repeats in itertools.product(FLOATS, (512, 4096), (1, 3)):
         enough = tile_bytes // (32 * dtype.itemsize)

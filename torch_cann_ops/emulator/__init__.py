@@ -1,0 +1,1 @@
+"""An emulated Ascend card. Importing this package imports neither torch nor the emulator."""

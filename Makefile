@@ -47,8 +47,15 @@ sweep: build
 
 build: .venv/built
 
+# On Linux pip would pick a CUDA build of torch, which torch_npu refuses.
+CPU_TORCH = $(shell grep '^torch==' requirements-dev.txt)+cpu
+
 .venv/requirements: requirements-dev.txt
 	$(PYTHON) -m venv .venv
+ifeq ($(shell uname),Linux)
+	$(BIN)/pip install --quiet $(CPU_TORCH) 2>/dev/null || \
+		$(BIN)/pip install --quiet $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu
+endif
 	$(BIN)/pip install --quiet --requirement $<
 	touch $@
 

@@ -17,8 +17,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Install the CPU build of torch, since torch_npu refuses the CUDA one
-        run: |
-          python -m venv .venv
-          pipx run uv pip install --python .venv --torch-backend cpu "$(grep '^torch==' requirements-dev.txt)"
       - run: bash .ci/run

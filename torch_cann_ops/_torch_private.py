@@ -4,7 +4,6 @@ Only overrides live elsewhere: ``DelayedScaling`` has its own ``nn.Module._apply
 ``nn.Module._load_from_state_dict``.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -78,32 +77,15 @@ def primal_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.is_inference() else forward_ad.unpack_dual(tensor, level=0).primal
 
 
-# Opens a level of forward mode and closes it again, which raises if one is open already. It is made
-# of built-ins alone, so that no other thread can run in between.
-_open_and_close_dual_level = zip(
-    iter(torch._C._enter_dual_level, None),
-    iter(functools.partial(torch._C._exit_dual_level, 0), 0),
-    strict=False,
-).__next__
-
-
-def in_dual_level() -> bool:
-    """Whether any tensor can have a tangent. It is much quicker to ask than :func:`has_tangent`."""
-    if forward_ad._current_level >= 0:
-        return True
-    # Compiled and exported graphs open a level without telling Python, and C++ has no getter.
-    try:
-        _open_and_close_dual_level()
-    except RuntimeError:
-        return True
-    return False
-
-
 def has_tangent(tensor: torch.Tensor) -> bool:
-    """Whether forward mode is tracking the tensor. Only ask in a dual level: it makes a view."""
+    """Whether forward mode is tracking the tensor.
+
+    ``forward_ad.unpack_dual`` would miss the levels that compiled and exported graphs open.
+    """
     if tensor.is_inference() or tensor.layout is not torch.strided or tensor.is_nested:
         return False
-    return torch._unpack_dual(tensor, 0)[1] is not None
+    with torch._C._DisableTorchDispatch():  # asking makes a view, which no mode should see
+        return torch._unpack_dual(tensor, 0)[1] is not None
 
 
 def func_transforms_active() -> bool:

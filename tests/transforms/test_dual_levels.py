@@ -1,10 +1,7 @@
-"""Telling whether forward mode is on, which every differentiable call has to do."""
-
-import sys
-from concurrent.futures import ThreadPoolExecutor
+"""Looking for a tangent, which every differentiable call has to do."""
 
 import torch
-from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import torch_cann_ops as ops
 
@@ -20,20 +17,7 @@ def test_a_level_that_python_was_not_told_of():
         torch._C._exit_dual_level(level=level)
 
 
-def test_asking_does_not_disturb_another_threads_levels():
-    x, interval = torch.ones(2), sys.getswitchinterval()
-
-    def call_plainly():
-        for _ in range(5000):
-            ops.broadcast_to(x, [2])
-
-    sys.setswitchinterval(1e-6)
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            plain = pool.submit(call_plainly)
-            while not plain.done():
-                with forward_ad.dual_level() as level:
-                    assert level == 0
-            plain.result()
-    finally:
-        sys.setswitchinterval(interval)
+def test_asking_is_hidden_from_a_tracer():
+    graph = make_fx(lambda x, y: ops.div(x, y))(torch.ones(2), torch.ones(2)).graph
+    calls = [node.target for node in graph.nodes if node.op == "call_function"]
+    assert calls == [torch.ops.cann.div.default]

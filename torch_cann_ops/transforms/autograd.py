@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import _torch_private as private
-from .._torch_private import PLAIN_CPU_KEYS, bits_of_keys, has_tangent, in_dual_level
+from .._torch_private import PLAIN_CPU_KEYS, bits_of_keys, has_tangent
 from ..routing import auditing
 
 
@@ -55,9 +55,10 @@ def register(
     operands, is_grad_enabled, audits = formulas.operands, torch.is_grad_enabled, auditing.active
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        dual = in_dual_level()
         for operand in args[:operands]:
-            if (operand.requires_grad and is_grad_enabled()) or (dual and has_tangent(operand)):
+            if operand is None:
+                break  # for the op's own check to refuse
+            if (operand.requires_grad and is_grad_enabled()) or has_tangent(operand):
                 modes = is_grad_enabled(), private.is_forward_mode_enabled()
                 with private.allow_single_level_functions():
                     result = apply(*args, kwargs, modes)

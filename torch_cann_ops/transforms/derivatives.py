@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import cpu, meta
-from .._torch_private import has_tangent, in_dual_level, is_traced
+from .._torch_private import has_tangent, is_traced
 from ..library import LIBRARY
 from ..npu.aclnn import MAX_RANK  # the ATen ops in these formulas are held to it on an NPU
 from . import autograd, tiles, traceable
@@ -97,7 +97,7 @@ class Div(Derivative):
         ctx.x_dtype, ctx.out_dtype, ctx.shape = x.dtype, result.dtype, x.shape
         ctx.wide = meta.div.compute_dtype(x, divisor)
         # As for torch.div, a constant divisor does not keep x alive.
-        varies = divisor.requires_grad or (in_dual_level() and has_tangent(divisor))
+        varies = divisor.requires_grad or has_tangent(divisor)
         return (divisor, x) if varies else (divisor,)
 
     @staticmethod

@@ -10,11 +10,12 @@ from tests.processes import run_forked, run_python
 from torch_cann_ops.cpu import native
 
 
-@pytest.mark.parametrize("forced", ["", "baseline"])
+@pytest.mark.parametrize("forced", ["", "Baseline"])
 def test_instruction_set_is_the_fastest_unless_forced(forced):
+    expected = forced.lower() or native.instruction_sets()[-1]
     script = f"""
         from torch_cann_ops.cpu import native
-        assert native.kernels.__name__.endswith("._{forced or native.instruction_sets()[-1]}")
+        assert native.kernels.__name__.endswith("._{expected}")
     """
     run_forked(script, TORCH_CANN_OPS_CPU_ISA=forced)
 

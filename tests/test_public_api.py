@@ -53,7 +53,8 @@ class DelayedScaling(Module)
 class Report(list)
   slow
 class Route(object)
-  __init__(self, op, dtype, native, engine, entry_point, reason, carrier=None)
+  __init__(self, op, dtype, native, engine, entry_point, reason, carrier=None, waits=False, site=None, advice=None)
+  advice
   carrier
   dtype
   engine
@@ -62,6 +63,8 @@ class Route(object)
   native
   op
   reason
+  site
+  waits
 class SlowPathError(RuntimeError)
 class SlowPathWarning(UserWarning)
 argmin(x, dim=None, keepdim=False, *, out_dtype=None)

@@ -7,7 +7,8 @@ import torch
 from tests import ROOT, shared_data
 from tests.processes import run_forked
 from tests.tensors import ALL_DTYPES
-from torch_cann_ops.routing import chips, explain, support, tables
+from torch_cann_ops import explain
+from torch_cann_ops.routing import chips, support, tables
 from torch_cann_ops.routing.explaining import DTYPES
 
 SOCS = list(chips.EXAMPLES.values())
@@ -25,8 +26,48 @@ CASES = [(op, dtype) for op, dtypes in DTYPES.items() for dtype in dtypes or ALL
         ("960", "960DT_1 960PR_1"),
     ],
 )
-def test_names(architecture, names):
-    assert {chips.named(f"Ascend{name}").architecture for name in names.split()} == {architecture}
+def test_names_that_cards_report(architecture, names):
+    assert {chips.reported(f"Ascend{name}").architecture for name in names.split()} == {
+        architecture
+    }
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        ("Ascend910B4", "910B,910b,ascend910b,ASCEND910B,Ascend 910B,Ascend910b,910b4, 910B4 "),
+        (
+            "Ascend910B4",
+            "a2,Atlas A2,Atlas 800T A2,atlas 800i a2,Atlas 900 A2 PoD,Atlas-800T-A2",
+        ),
+        ("Ascend910B3", "910B3,ascend-910b3,Huawei Ascend 910B3"),
+        ("Ascend910B4-1", "910b4-1"),
+        ("Ascend910B2C", "910b2c"),
+        ("Ascend910_9392", "A3,910C,Ascend 910c,Atlas 800T A3,910_93,ascend910_9392,910 9392"),
+        ("Ascend310P3", "310P,310p3,Ascend310P,Atlas 300I Duo,Atlas 300V Pro"),
+        ("Ascend310B1", "310B,Atlas 200I DK A2,Atlas 500 A2,Atlas 200I/500 A2"),
+        ("Ascend950PR_9599", "950,950pr,Ascend950,910_95,A5,ascend950pr_9599"),
+        ("Ascend950PR_957b", "Ascend950PR_957b,950 PR-957B"),
+        ("Ascend910A", "910,910a,Ascend910"),
+        ("Ascend910ProB", "910prob,Ascend 910 Pro B"),
+        ("Ascend960", "960"),
+    ],
+)
+def test_names_as_people_type_them(name, spellings):
+    assert {chips.named(soc) for soc in spellings.split(",")} == {chips.reported(name)}
+
+
+def test_the_name_of_a_first_generation_910_warns_as_an_argument():
+    with pytest.warns(UserWarning, match="first-generation 910.*write '910B'") as seen:
+        assert explain("div", torch.bfloat16, "Ascend910B").engine == "host"
+    assert seen[0].filename == __file__
+    assert explain("div", torch.bfloat16, "910B").engine == "ai_core"
+
+
+@pytest.mark.parametrize("soc", ["", "Ascend", "H100", "A4", "310", "910D", "Atlas 800"])
+def test_names_that_fit_nothing(soc):
+    assert chips.find(soc) is None
 
 
 @pytest.mark.parametrize(
@@ -135,7 +176,7 @@ def test_the_table_of_one_chip_shows_what_its_cann_lacks():
 def test_routing_loads_neither_torch_npu_nor_cann_nor_a_compiler():
     script = """
 import sys, torch, torch_cann_ops
-from torch_cann_ops.routing import audit, explain
+from torch_cann_ops import audit, explain
 explain("argmin", torch.float32, "Ascend910B4")
 with audit("Ascend910B4") as report:
     torch_cann_ops.argmin(torch.ones(2))

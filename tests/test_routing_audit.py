@@ -8,13 +8,8 @@ import torch
 import torch_cann_ops as cann
 from tests.records import RECORDS
 from tests.tensors import assert_same_bits
-from torch_cann_ops.routing import (
-    SlowPathError,
-    audit,
-    chips,
-    explain,
-    routes,
-)
+from torch_cann_ops import SlowPathError, audit, explain
+from torch_cann_ops.routing import chips, routes
 
 SOC = "Ascend910B4"
 

@@ -18,8 +18,11 @@ from .functional import (
     split_v_dynamic,
     split_v_dynamic_dim,
 )
-from .routing import Report, Route, SlowPathError, SlowPathWarning, audit, explain
+from .routing.auditing import Report, audit
+from .routing.explaining import explain
+from .routing.routes import Route
 from .routing.settings import settings
+from .routing.slow_paths import SlowPathError, SlowPathWarning
 from .scaling import DelayedScaling, grouped_fake_quant, update_scales
 from .transforms.decompositions import decomposition_table
 from .transforms.rewrite import backend, fold_silu_div

@@ -29,3 +29,10 @@ BY_DST_TYPE: dict[int | torch.dtype, Format] = {
     **dict.fromkeys((35, 291, torch.float8_e5m2, 23), E5M2),
     **dict.fromkeys((36, 292, torch.float8_e4m3fn, 24), E4M3FN),
 }
+
+#: What the dispatcher makes of other common dtypes there (c10::ScalarType), for error messages.
+BY_SCALAR_TYPE = {
+    **dict(enumerate((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))),
+    **{5: torch.float16, 6: torch.float32, 7: torch.float64, 11: torch.bool, 15: torch.bfloat16},
+    **{25: torch.float8_e5m2fnuz, 26: torch.float8_e4m3fnuz, 44: torch.float8_e8m0fnu},
+}

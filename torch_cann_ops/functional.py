@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .meta.grouped_quant_max import check_format
+
 
 def argmin(
     x: Tensor,
@@ -66,8 +68,10 @@ def split_v(x: Tensor, size_splits: Sequence[int] | Tensor, dim: int | Tensor = 
         >>> split_v(torch.arange(5), [2, -1])
         [tensor([0, 1]), tensor([2, 3, 4])]
     """
+    if not isinstance(size_splits, Tensor) and hasattr(size_splits, "tolist"):  # a NumPy array
+        size_splits = size_splits.tolist()
     if isinstance(dim, Tensor):
-        if not isinstance(size_splits, Tensor):
+        if isinstance(size_splits, Sequence):
             # An empty list would become a float tensor, and be refused for the wrong reason.
             dtype = None if size_splits else torch.int64
             size_splits = torch.tensor(size_splits, dtype=dtype, device="cpu")
@@ -155,6 +159,9 @@ def grouped_quant_max(
         >>> y.float().tolist(), amax.tolist()
         ([[1.0, -3.0], [1.0, 448.0]], [3.0, 300.0])
     """
+    if isinstance(dst_type, torch.dtype):
+        # The dispatcher would turn it into a number, and torch.uint5 to uint7 into CANN's 34 to 36.
+        check_format("grouped_quant_max", dst_type, round_mode)
     results: tuple[Tensor, Tensor] = torch.ops.cann.grouped_quant_max.default(
         x, scale, group_list, round_mode, dst_type, group_list_type=group_list_type, padded=padded
     )

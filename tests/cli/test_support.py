@@ -1,5 +1,6 @@
 import pytest
 
+import torch_cann_ops
 from torch_cann_ops.cli.commands import main
 
 
@@ -16,11 +17,17 @@ def test_one_chip_with_reasons(capsys):
 
 
 def test_an_unknown_chip_gets_a_warning_with_known_names(capsys):
-    assert main(["support", "--soc", "910b"]) == 0
+    assert main(["support", "--soc", "910z"]) == 0
     output, errors = capsys.readouterr()
-    assert output.startswith("910b (architecture unknown)")
-    assert errors.startswith("warning: torch_cann_ops does not know the chip '910b'")
+    assert output.startswith("910z (architecture unknown)")
+    assert errors.startswith("warning: torch_cann_ops does not know the chip '910z'")
     assert "Ascend910B4" in errors
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"torch_cann_ops {torch_cann_ops.__version__}\n"
 
 
 def test_a_command_is_required(capsys):

@@ -4,7 +4,7 @@ import torch
 
 from tests import standin
 from tests.tensors import as_list
-from torch_cann_ops.routing import audit
+from torch_cann_ops import audit
 
 FRACTAL_NZ = 29
 

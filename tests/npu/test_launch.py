@@ -10,8 +10,8 @@ import torch_cann_ops as cann
 from tests import standin
 from tests.npu.common import assert_no_leak, soc
 from tests.tensors import assert_same_bits
+from torch_cann_ops import audit
 from torch_cann_ops.npu import aclnn
-from torch_cann_ops.routing import audit
 
 pytestmark = [pytest.mark.npu, pytest.mark.usefixtures("slow_paths_allowed")]
 

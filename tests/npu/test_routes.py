@@ -10,9 +10,9 @@ from tests import standin
 from tests.npu.common import check, observe, soc
 from tests.records import BY_NAME, Call
 from tests.tensors import ALL_DTYPES, random_bits, random_values
-from torch_cann_ops import settings
+from torch_cann_ops import SlowPathError, SlowPathWarning, audit, explain, settings
 from torch_cann_ops.npu import current_chip
-from torch_cann_ops.routing import SlowPathError, SlowPathWarning, audit, explain, slow_paths
+from torch_cann_ops.routing import slow_paths
 from torch_cann_ops.routing.explaining import DTYPES
 
 pytestmark = pytest.mark.npu

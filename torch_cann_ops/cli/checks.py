@@ -11,7 +11,8 @@ import torch
 from .. import _torch_private, library
 from ..cpu import native, results
 from ..npu import current_chip
-from ..routing import audit, tables
+from ..routing import tables
+from ..routing.auditing import audit
 from ..routing.settings import settings
 from . import cases, features, probes
 from .cases import Case

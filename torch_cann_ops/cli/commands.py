@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from .. import __version__
 from ..routing import chips, support
 from . import doctor, selftest
 
@@ -16,6 +17,7 @@ The routes were read from CANN's source, not measured, and assume a complete CAN
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m torch_cann_ops")
+    parser.add_argument("--version", action="version", version=f"torch_cann_ops {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add(name: str, summary: str) -> argparse.ArgumentParser:
@@ -23,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     add("doctor", "show the installation, and what to do about anything that is missing")
     add("support", "print where each op runs for each dtype on Ascend chips").add_argument(
-        "--soc", metavar="NAME", help="one chip, such as Ascend910B4, with the reasons"
+        "--soc", metavar="NAME", help="one chip, such as 910B, with the reasons"
     )
     add("selftest", "compare every op with a reference, and print a report").add_argument(
         "--device", default="cpu", help="such as npu or npu:1 (default: cpu)"

@@ -40,11 +40,11 @@ def instruction_sets() -> list[str]:
 
 def _choose() -> str:
     available = instruction_sets()
-    chosen = os.environ.get("TORCH_CANN_OPS_CPU_ISA") or available[-1]
+    text = os.environ.get("TORCH_CANN_OPS_CPU_ISA", "")
+    chosen = text.strip().lower().replace("-", "") or available[-1]
     if chosen not in available:
         raise ValueError(
-            f"TORCH_CANN_OPS_CPU_ISA is {chosen!r}, but on this CPU must be "
-            f"{' or '.join(available)}"
+            f"TORCH_CANN_OPS_CPU_ISA is {text!r}, but on this CPU must be {' or '.join(available)}"
         )
     return chosen
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..meta.common import Shape
-from ..meta.split_v import check, read_dense
+from ..meta.split_v import check, read
 from . import native
 from .memo import by_layout
 from .results import Result, allocate, contiguous
@@ -34,6 +34,4 @@ def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
 
 
 def dynamic_kernel(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[Tensor]:
-    """Both dynamic ops, once the dispatcher has found every tensor dense and on the CPU."""
-    sizes, axis = read_dense(size_splits, dim)
-    return kernel(x, sizes, axis)
+    return kernel(x, *read(x, size_splits, dim))

@@ -58,10 +58,20 @@ def either(choices: Collection[object]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
+def abridged(values: Sequence[object]) -> str:
+    """A list as Python prints it; of a long one, only the ends and the length."""
+    if len(values) <= 16:
+        return str([*values])
+    first, last = str([*values[:8]]), str([*values[-2:]])
+    return f"{first[:-1]}, ..., {last[1:]} ({len(values)} entries)"
+
+
 def check_tensor(
     op: str, name: str, tensor: Tensor, dtypes: Collection[torch.dtype] | None = None
 ) -> None:
     """Refuse a tensor that is not dense, or has none of the dtypes."""
+    if not isinstance(tensor, Tensor):  # the dispatcher lets None through
+        raise TypeError(f"{op}: {name} is {tensor!r}, but must be a tensor")
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         kind = "nested" if tensor.is_nested else "quantized" if tensor.is_quantized else None
         raise RuntimeError(
@@ -132,7 +142,8 @@ def allocate(op: str, like: Tensor, shape: Sequence[int], dtype: torch.dtype) ->
         return like.new_empty(size=shape, dtype=dtype)  # the keyword is quicker to parse
     except RuntimeError as error:
         # Keep the type: callers catch torch.OutOfMemoryError.
-        error.args = (f"{op}: cannot allocate a {dtype} result of shape {list(shape)}: {error}",)
+        what = f"a {dtype} result of shape {abridged(shape)}"
+        error.args = (f"{op}: cannot allocate {what}: {error}",)
         raise
 
 

@@ -1,3 +1,5 @@
+from collections.abc import Hashable
+
 import torch
 from torch import Tensor
 
@@ -13,10 +15,11 @@ def check_format(
     op: str, dst_type: int | torch.dtype, round_mode: str | None
 ) -> tuple[formats.Format, str]:
     """The format, and the round mode with its default filled in."""
-    form = formats.BY_DST_TYPE.get(dst_type)
+    form = formats.BY_DST_TYPE.get(dst_type) if isinstance(dst_type, Hashable) else None
     if form is None:
         raise RuntimeError(
-            f"{op}: dst_type is {dst_type}, but must be torch_cann_ops.hifloat8 (34, 290), "
+            f"{op}: dst_type is {_as_given(dst_type)}, but must be "
+            "torch_cann_ops.hifloat8 (34, 290), "
             "torch.float8_e5m2 (35, 291) or torch.float8_e4m3fn (36, 292)"
         )
     if round_mode is None:
@@ -27,6 +30,12 @@ def check_format(
             f"{either([repr(mode) for mode in form.round_modes])} for {form.name}"
         )
     return form, round_mode
+
+
+def _as_given(dst_type: object) -> str:
+    """With the dtype that the dispatcher may have turned into this number."""
+    dtype = formats.BY_SCALAR_TYPE.get(dst_type) if isinstance(dst_type, int) else None
+    return f"{dst_type} (the number of {dtype})" if dtype else repr(dst_type)
 
 
 def check(

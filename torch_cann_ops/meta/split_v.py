@@ -8,6 +8,7 @@ from .._torch_private import is_fake
 from .common import (
     INDEX_DTYPES,
     Shape,
+    abridged,
     allocate,
     check_device,
     check_storage,
@@ -36,17 +37,13 @@ def check_dynamic(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
 
 def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
     """Turn a dynamic call's arguments into those of ``split_v``. Waits for their device."""
+    check_tensor("split_v", "x", x)
     _check_placement(x, size_splits, dim)
     for name, tensor in _index_tensors(size_splits, dim):
         if tensor.is_meta:
             raise RuntimeError(
                 f"split_v: {name} is on meta, which has no values, but must be on the CPU"
             )
-    return read_dense(size_splits, dim)
-
-
-def read_dense(size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
-    """``read``, for tensors that are known to be dense and on the right device."""
     _check_form(size_splits, dim)
     check_storage("split_v", "size_splits", size_splits)
     if isinstance(dim, int):
@@ -88,7 +85,9 @@ def _infer(shape: Shape, size_splits: Shape, dim: int) -> tuple[Shape, int, Sequ
     length, sizes = shape[dim], list(size_splits)
     rest = [position for position, size in enumerate(sizes) if known(size == -1)]
     if len(rest) > 1:
-        raise RuntimeError(f"split_v: size_splits is {sizes}, but at most one size may be -1")
+        raise RuntimeError(
+            f"split_v: size_splits is {abridged(sizes)}, but at most one size may be -1"
+        )
     for position, size in enumerate(sizes):
         if position not in rest:
             _check_size(position, size)
@@ -96,7 +95,7 @@ def _infer(shape: Shape, size_splits: Shape, dim: int) -> tuple[Shape, int, Sequ
     require(
         total <= length if rest else total == length,
         lambda: (
-            f"split_v: size_splits is {list(size_splits)} and totals {total}, but must total "
+            f"split_v: size_splits is {abridged(size_splits)} and totals {total}, but must total "
             f"{'at most ' if rest else ''}{length}, the length of dim {dim} of x"
         ),
     )

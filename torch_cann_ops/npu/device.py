@@ -19,7 +19,7 @@ _ROW_MAJOR_FORMATS = (_ND, 0, 1, 30)  # ND, NCHW, NHWC and NCDHW
 def current_chip() -> chips.Chip:
     """The chip that the runtime reports, with what the installed CANN lacks. Needs torch_npu."""
     npu = torch.get_device_module("npu")
-    chip = chips.named(npu.get_device_name())
+    chip = chips.reported(npu.get_device_name())
     missing = [name for name in symbols.ENTRY_POINTS if symbols.find_phases(name) is None]
     if chip.architecture in tables.RUNS_COMPOSITE_CODECS and not npu.utils.is_support_inf_nan():
         missing.append(tables.INF_NAN_MODE)

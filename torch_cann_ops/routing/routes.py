@@ -16,7 +16,7 @@ from . import tables
 from .chips import Chip
 from .tables import Core, Kernel
 
-Engine = Literal["ai_core", "composite", "ai_cpu", "host"]
+Engine = Literal["ai_core", "composite", "ai_cpu", "host", "refused", "unknown", "transfer"]
 
 _INT32_MAX = 2**31 - 1
 _COPY = tables.BROADCAST_TO.entry_point
@@ -28,24 +28,32 @@ class Route:
     """Where a call runs on an Ascend chip, and why.
 
     Attributes:
-        op: the op's name. The dynamic splits count as ``"split_v"``.
-        dtype: that of the first argument.
-        native: where CANN's own kernel runs that dtype: ``"ai_core"``, ``"ai_cpu"`` or
-            ``"unsupported"``.
-        engine: what this library does: ``"ai_core"``, ``"composite"`` (several AI Core ops in place
-            of CANN's kernel), ``"ai_cpu"`` or ``"host"`` (the CPU kernel, with copies).
+        op: the op's name, which is bare for this library's ops and like ``"aten::cumsum"`` for
+            others. The dynamic splits count as ``"split_v"``.
+        dtype: that of the first tensor operand.
+        native: where CANN's own kernel runs that dtype: ``"ai_core"``, ``"ai_cpu"``,
+            ``"unsupported"`` or ``"unknown"``.
+        engine: where the call runs: ``"ai_core"``, ``"composite"`` (several AI Core ops in place of
+            CANN's kernel), ``"ai_cpu"`` or ``"host"`` (a CPU kernel, with copies). Otherwise it is
+            ``"refused"``, ``"unknown"``, or a ``"transfer"`` between the host and the device.
         entry_point: the aclnn function that does the work, if one does.
         reason: one sentence on why.
         carrier: the dtype in which the entry point does that work.
+        waits: whether the call makes the host wait for the device.
+        site: the caller's ``file:line``, for a call that is slow, refused, unknown or waiting.
+        advice: a spelling that stays on the AI Core, and when it is lossless.
     """
 
     op: str
     dtype: torch.dtype
-    native: Core
+    native: Core | Literal["unknown"]
     engine: Engine
     entry_point: str | None
     reason: str
     carrier: torch.dtype | None = None
+    waits: bool = False
+    site: str | None = dataclasses.field(default=None, compare=False)
+    advice: str | None = dataclasses.field(default=None, compare=False)
 
     @property
     def is_slow(self) -> bool:

@@ -11,11 +11,15 @@ from .scopes import scoped
 
 SlowPath = Literal["warn", "allow", "error"]
 
+_SWITCH = {
+    **dict.fromkeys(("0", "false", "no", "off"), False),
+    **dict.fromkeys(("1", "true", "yes", "on"), True),
+}
 # For each setting, what its variable may say and what that means; the default first.
 _CHOICES: dict[str, dict[str, Any]] = {
     "slow_path": {"warn": "warn", "allow": "allow", "error": "error"},
-    "check_values": {"0": False, "1": True},
-    "direct_launch": {"0": False, "1": True},
+    "check_values": _SWITCH,
+    "direct_launch": _SWITCH,
 }
 _overrides: ContextVar[Mapping[str, Any]] = ContextVar("settings", default=MappingProxyType({}))
 
@@ -25,10 +29,11 @@ def current(name: Literal["slow_path", "check_values", "direct_launch"]) -> Any:
     if name in (overrides := _overrides.get()):
         return overrides[name]
     choices, variable = _CHOICES[name], f"TORCH_CANN_OPS_{name.upper()}"
-    text = os.environ.get(variable) or next(iter(choices))
-    if text not in choices:
+    text = os.environ.get(variable, "")
+    word = text.strip().lower() or next(iter(choices))
+    if word not in choices:
         raise ValueError(f"{variable} is {text!r}, but must be one of {', '.join(choices)}")
-    return choices[text]
+    return choices[word]
 
 
 @contextlib.contextmanager
@@ -47,10 +52,16 @@ def settings(
             stream. Overrides ``TORCH_CANN_OPS_CHECK_VALUES``.
     """
     given = {"slow_path": slow_path, "check_values": check_values}
-    changes = {name: value for name, value in given.items() if value is not None}
-    for name, value in changes.items():
-        allowed = list(_CHOICES[name].values())
-        if value not in allowed:
-            raise ValueError(f"settings: {name} is {value!r}, but must be one of {allowed}")
+    changes = {name: _parse(name, value) for name, value in given.items() if value is not None}
     with scoped(_overrides, {**_overrides.get(), **changes}):
         yield
+
+
+def _parse(name: str, value: object) -> Any:
+    """An argument of :func:`settings`, which may be spelled like its variable."""
+    choices = _CHOICES[name]
+    meant = choices.get(value.strip().lower()) if isinstance(value, str) else value
+    allowed = [*dict.fromkeys(choices.values())]
+    if meant not in allowed:
+        raise ValueError(f"settings: {name} is {value!r}, but must be one of {allowed}")
+    return meant

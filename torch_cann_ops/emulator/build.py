@@ -22,7 +22,7 @@ SOURCES = Path(__file__).with_name("csrc")
 OLDEST_TORCH = (2, 7)
 
 _MODULE = "_native"
-_FLAGS = ("-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", f"-DTORCH_EXTENSION_NAME={_MODULE}")
+_FLAGS = ("-std=c++20", "-O1", "-fPIC", "-fvisibility=hidden", f"-DTORCH_EXTENSION_NAME={_MODULE}")
 _LIBRARIES = ("-lc10", "-ltorch_cpu", "-ltorch_python")
 _MAX_JOBS = 4  # a compiler that reads torch's headers takes about 1 GiB
 

@@ -1,0 +1,28 @@
+"""Every use that the emulated device makes of PyTorch's private Python names."""
+
+from typing import Any
+
+import torch
+
+
+def ops_with_kernel(key: str) -> set[str]:
+    """The overloads that have a kernel of their own for a dispatch key, or for an alias of keys."""
+    return set(torch._C._dispatch_get_registrations_for_dispatch_key(key))
+
+
+def schema_named(name: str) -> torch.FunctionSchema:
+    op, _, overload = name.partition(".")
+    return torch._C._dispatch_find_schema_or_throw(op, overload).schema()
+
+
+def print_from_host() -> None:
+    """Format a device tensor's values on the CPU: one download, and no casts to float64."""
+    printing: Any = torch._tensor_str
+    format_values = printing._tensor_str
+
+    def format_on_host(tensor: torch.Tensor, indent: int) -> Any:
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        on_device = is_plain and tensor.device.type == "npu"
+        return format_values(tensor.cpu() if on_device else tensor, indent)
+
+    printing._tensor_str = format_on_host

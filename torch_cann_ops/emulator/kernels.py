@@ -1,0 +1,49 @@
+"""Ops that torch_npu runs, and that PyTorch's CPU kernels lack or refuse."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .substitutes import substitute
+
+
+@substitute("histc")
+def _histc(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    if x.is_floating_point():
+        return torch.histc(x, bins, min, max)
+    return torch.histc(x.double(), bins, min, max).to(x.dtype)
+
+
+@substitute("histc.out")
+def _histc_out(x: Tensor, *args: Any, out: Tensor) -> Tensor:
+    counts = _histc(x, *args)
+    return out.resize_(counts.shape).copy_(counts)
+
+
+@substitute("_lazy_clone")
+def _lazy_clone(x: Tensor) -> Tensor:
+    """Copy on write would move memory that the device points at."""
+    return x.clone()
+
+
+@substitute("_nested_tensor_from_mask_left_aligned")
+def _can_nest(x: Tensor, mask: Tensor) -> bool:
+    """The device has no nested tensors. This keeps ``nn.TransformerEncoder`` from making one."""
+    return False
+
+
+@substitute("mm.dtype")
+@substitute("bmm.dtype")
+def _product(a: Tensor, b: Tensor, out_dtype: torch.dtype) -> Tensor:
+    return a.to(out_dtype) @ b.to(out_dtype)
+
+
+@substitute("addmm.dtype")
+def _addmm(c: Tensor, a: Tensor, b: Tensor, out_dtype: torch.dtype, **factors: Any) -> Tensor:
+    return torch.addmm(c.to(out_dtype), a.to(out_dtype), b.to(out_dtype), **factors)
+
+
+@substitute("baddbmm.dtype")
+def _baddbmm(c: Tensor, a: Tensor, b: Tensor, out_dtype: torch.dtype, **factors: Any) -> Tensor:
+    return torch.baddbmm(c.to(out_dtype), a.to(out_dtype), b.to(out_dtype), **factors)

@@ -67,9 +67,9 @@ def _index(call: Arguments) -> bool:
 
 def _index_put(call: Arguments) -> bool:
     indices, values = _indices(call), call["values"]
-    # `x[mask] = 1.0` becomes masked_fill_.
-    if len(indices) == 1 and not indices[0].is_cpu and values.numel() == 1:
-        return _is_mask(indices[0]) and call["accumulate"]
+    is_one_mask = len(indices) == 1 and _is_mask(indices[0]) and not indices[0].is_cpu
+    if is_one_mask and values.numel() == 1 and not call["accumulate"]:
+        return not values.is_cpu  # It becomes masked_fill_, with the value read on the host.
     return _index(call)
 
 

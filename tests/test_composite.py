@@ -36,6 +36,17 @@ def test_encodes_every_16_bit_value(dtype, dst_type, round_mode):
     BY_NAME["grouped_quant_max"].check(call, call(composite.grouped_quant_max.kernel))
 
 
+@pytest.mark.parametrize(("dst_type", "round_mode"), casts.MODES[:3])
+def test_a_table_encodes_every_upper_half(dst_type, round_mode):
+    upper = torch.arange(-(2**15), 2**15, dtype=torch.int32) << 16
+    x = (upper | torch.tensor([[0], [1], [0x8000], [0xFFFF]]).int()).view(torch.float32)
+    call = Call(x, torch.ones(1), torch.tensor([4]), round_mode, dst_type)
+    form = formats.BY_DST_TYPE[dst_type]
+    table = codecs.encoding_table(form, round_mode)
+    results = composite.grouped_quant_max.quantize(*call.args[:3], form, round_mode, table)
+    BY_NAME["grouped_quant_max"].check(call, results)
+
+
 @pytest.mark.parametrize("name", GROUPED)
 def test_blocks_may_cut_rows_and_groups(name, monkeypatch):
     monkeypatch.setattr(groups, "BLOCK_ELEMENTS", 12)

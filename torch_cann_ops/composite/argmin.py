@@ -21,5 +21,5 @@ def kernel(
     if x.is_floating_point():
         # Not every runtime lets the first NaN win.
         is_nan = x.isnan().to(torch.int32)
-        index = torch.where(is_nan.amax(dim) > 0, is_nan.argmax(dim), index)
+        index = torch.where(is_nan.amax(dim) == 1, is_nan.argmax(dim), index)
     return index.to(dtype).reshape(shape).clone(memory_format=torch.contiguous_format)

@@ -12,13 +12,13 @@ def quotient_table(
     table: Tensor, scale: Tensor, divide: Callable[[Tensor, Tensor], Tensor] = torch.div
 ) -> Tensor:
     """The result for each of the 256 codes in each group, and then in the padding."""
-    scale = torch.cat([scale, scale.new_zeros(1)])[:, None]
-    return torch.where(scale == 0, torch.zeros_like(scale), divide(table, scale)).reshape(-1)
+    scale = groups.with_padding(scale)[:, None]
+    return divide(table, scale).masked_fill_(scale == 0, 0).reshape(-1)
 
 
 def look_up_block(codes: Tensor, quotients: Tensor, ends: Tensor, first_row: int) -> Tensor:
     """The float32 results for a 2-d block of uint8 codes."""
-    index = codes.int() + groups.group_of_rows(ends, first_row, codes.shape[0])[:, None] * 256
+    index = codes + groups.group_of_rows(ends, first_row, codes.shape[0])[:, None] * 256
     return quotients.index_select(0, index.reshape(-1)).view(codes.shape)
 
 

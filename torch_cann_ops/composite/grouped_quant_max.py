@@ -7,15 +7,24 @@ from . import codecs, groups
 
 
 def quantize_block(
-    x: Tensor, scale: Tensor, ends: Tensor, first_row: int, form: formats.Format, round_mode: str
+    x: Tensor,
+    scale: Tensor,
+    ends: Tensor,
+    first_row: int,
+    form: formats.Format,
+    round_mode: str,
+    table: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The uint8 codes of a non-empty 2-d block, and the float32 bits of each group's amax in it."""
     group = groups.group_of_rows(ends, first_row, x.shape[0])
     x = x.float()
-    codes = codecs.encode(x * groups.scale_of_rows(scale, group), form, round_mode)
+    value = x * groups.scale_of_rows(scale, group)
+    codes = (
+        codecs.encode(value, form, round_mode) if table is None else codecs.look_up(value, table)
+    )
     row_max = codecs.absolute_bits(x).amax(1, keepdim=True)
     member = group[:, None] == torch.arange(scale.shape[0], dtype=torch.int32, device=x.device)
-    return codes, (row_max * member.int()).amax(0)
+    return codes, (row_max * member).amax(0)
 
 
 def kernel(
@@ -34,13 +43,18 @@ def kernel(
 
 
 def quantize(
-    x: Tensor, scale: Tensor, ends: Tensor, form: formats.Format, round_mode: str
+    x: Tensor,
+    scale: Tensor,
+    ends: Tensor,
+    form: formats.Format,
+    round_mode: str,
+    table: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The op's results, block by block, for checked arguments."""
+    """The op's results for checked arguments, by an ``encoding_table`` if there is one."""
     y, amax = meta.allocate_results(x, scale, form)
-    largest = torch.zeros(scale.shape, dtype=torch.int32, device=x.device)
+    largest = None
     for first_row, source, target in groups.blocks(x, y.view(torch.uint8), scale.shape[0]):
-        codes, block_max = quantize_block(source, scale, ends, first_row, form, round_mode)
+        codes, block_max = quantize_block(source, scale, ends, first_row, form, round_mode, table)
         target.copy_(codes)
-        largest = torch.maximum(largest, block_max)
-    return y, amax.copy_(largest.view(torch.float32))
+        largest = block_max if largest is None else torch.maximum(largest, block_max)
+    return y, amax.zero_() if largest is None else amax.copy_(largest.view(torch.float32))

@@ -40,13 +40,17 @@ def as_ends(group_list: Tensor, rows: int, group_list_type: int) -> Tensor:
 def group_of_rows(ends: Tensor, first_row: int, rows: int) -> Tensor:
     """Each row's group, or G for padding. In range whatever ``ends`` holds."""
     row = torch.arange(first_row, first_row + rows, device=ends.device)
-    following = torch.arange(1, ends.shape[0] + 1, dtype=torch.int32, device=ends.device)
-    return ((row[:, None] >= ends).int() * following).amax(1)
+    return (row[:, None] >= ends).sum(1, dtype=torch.int32)
+
+
+def with_padding(scale: Tensor) -> Tensor:
+    """Each group's scale, and then 0 for the padding."""
+    return torch.constant_pad_nd(scale, (0, 1))
 
 
 def scale_of_rows(scale: Tensor, group: Tensor) -> Tensor:
     """A column with each row's scale, which is 0 for padding."""
-    return torch.cat([scale, scale.new_zeros(1)]).index_select(0, group)[:, None]
+    return with_padding(scale).index_select(0, group)[:, None]
 
 
 def as_matrix(data: Tensor) -> Tensor:

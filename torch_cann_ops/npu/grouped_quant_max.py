@@ -1,7 +1,11 @@
+import functools
+
 import torch
 from torch import Tensor
 
 from .. import composite, cpu, formats
+from ..composite import codecs
+from ..composite.groups import with_padding
 from ..meta.grouped_quant_max import OP, allocate_results, check
 from ..routing import routes
 from . import aclnn, groups, host
@@ -33,7 +37,10 @@ def kernel(
     ends = groups.ends_on_device(OP, x, group_list, group_list_type, padded)
     x, scale = groups.rows_for_composite(OP, "x", x), readable(OP, "scale", scale)
     if route.engine == "composite":
-        return composite.grouped_quant_max.quantize(x, scale, ends, form, round_mode)
+        table = None
+        if round_mode != "hybrid":
+            table = _pinned_table(form, round_mode).to(x.device, non_blocking=True)
+        return composite.grouped_quant_max.quantize(x, scale, ends, form, round_mode, table)
     if not x.numel():
         # CANN would succeed, and leave amax unwritten.
         y, amax = allocate_results(x, scale, form)
@@ -41,10 +48,16 @@ def kernel(
     if not padded:
         return _quantize(x, scale, ends, form, round_mode)
     # CANN loses rows, valid ones too, unless the groups cover them all. So the padding is a group.
-    scale = torch.cat([scale, scale.new_zeros(1)])
+    scale = with_padding(scale)
     ends = torch.cat([ends, ends.new_full([1], x.shape[0])])
     y, amax = _quantize(x, scale, ends, form, round_mode)
     return y, amax[:-1].clone()
+
+
+@functools.cache
+def _pinned_table(form: formats.Format, round_mode: str) -> Tensor:
+    """A 64 KiB copy replaces dozens of launches. A captured graph may repeat it, so it is kept."""
+    return codecs.encoding_table(form, round_mode).pin_memory()
 
 
 def _quantize(

@@ -20,13 +20,16 @@ _NONFINITE_FROM = {torch.float32: NONFINITE, torch.bfloat16: 0x7F7F0000, torch.f
 
 def to_bits(amax: Tensor, x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:
     """The record of an ``amax`` that ``grouped_quant_max`` found in ``x``."""
-    bits = absolute_bits(amax)
-    nonfinite = bits >= _NONFINITE_FROM[x.dtype]
-    if x.device.type == "npu" and x.dtype != torch.float32 and x.numel() > 0 and _hides_nan():
+    limit = _NONFINITE_FROM[x.dtype]
+    bits = absolute_bits(amax).clamp(max=limit)
+    if limit == NONFINITE:
+        return bits
+    nonfinite = bits == limit
+    if x.device.type == "npu" and x.numel() > 0 and _hides_nan():
         # The 950 reports a 16-bit NaN as 0. One row of the group gives that away without another
         # pass over x, and a group that really is all zeros is never accused.
         nonfinite |= (bits == 0) & _first_row_is_nonzero(x.detach(), group_list, group_list_type)
-    return bits.masked_fill(nonfinite, NONFINITE)
+    return bits.masked_fill_(nonfinite, NONFINITE)
 
 
 @constant_for_dynamo
@@ -42,4 +45,4 @@ def _first_row_is_nonzero(x: Tensor, group_list: Tensor, group_list_type: int) -
         ends = unchecked_ends(x, group_list, group_list_type)
     starts = torch.cat([ends.new_zeros(1), ends[:-1]])
     first_rows = x.index_select(0, starts.clamp(0, x.shape[0] - 1)).flatten(1)
-    return (starts < ends) & (absolute_bits(first_rows).amax(1) > 0)
+    return (starts < ends) & (absolute_bits(first_rows).amax(1) != 0)

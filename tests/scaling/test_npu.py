@@ -88,6 +88,25 @@ def test_step_never_waits_and_stays_on_the_ai_core(dtype, group_list_type, group
     assert [launch for launch in seen.launches if launch.uses_ai_cpu] == []
 
 
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910B")
+def test_a_call_takes_few_launches():
+    scaling = DelayedScaling(7, E4M3FN).to("npu")
+    inputs = torch.ones(10, 8).bfloat16().to("npu"), make_groups(0).to("npu")
+    with standin.record() as seen:
+        scaling(*inputs)
+    assert len(seen.launches) <= 45
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_recording_amax_widens_no_integer(dtype):
+    amax, x = torch.ones(1, dtype=dtype).to("npu"), torch.ones(1, 2, dtype=dtype).to("npu")
+    with standin.record() as seen:
+        to_bits(amax, x, torch.tensor([1]), 0)
+    assert [launch for launch in seen.launches if launch.uses_ai_cpu or launch.widens] == []
+
+
 @pytest.mark.parametrize("compiled", [False, True])
 def test_only_the_950_looks_for_a_hidden_nan(compiled):
     x = torch.ones(1, 2, dtype=torch.float16).to("npu")

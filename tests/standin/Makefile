@@ -24,8 +24,8 @@ NNOPBASE := $(call objects,$(wildcard src/nnopbase/*.cpp))
 COMMON := $(call ops,aten checks)
 MAIN_MATH := $(call ops,argmin_div data_movement)
 HELPER_MATH := $(call ops,elementwise structural)
-NN := $(call ops,nn float8)
-WITH_ATEN := $(call ops,aten nn) $(MAIN_MATH) $(HELPER_MATH)
+NN := $(call ops,nn norm float8)
+WITH_ATEN := $(call ops,aten nn norm) $(MAIN_MATH) $(HELPER_MATH)
 WITHOUT_ATEN := $(RUNTIME) $(NNOPBASE) $(call ops,checks float8)
 
 VENDOR_LIBRARY := $(BUILD)/vendor/op_api/lib/libcust_opapi.so

@@ -10,6 +10,7 @@ from .installation import environment
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.standin", description=__doc__)
     parser.add_argument("--soc", default="Ascend910B4", help="the chip to play")
+    parser.add_argument("--cann", default="9.2.0", metavar="VERSION", help="the release to play")
     parser.add_argument("--queue", type=int, choices=(0, 1, 2), default=1, help="TASK_QUEUE_ENABLE")
     parser.add_argument(
         "--hide", action="append", default=[], metavar="NAME", help="a function or library to omit"
@@ -29,6 +30,7 @@ def main() -> None:
             arguments.queue,
             hide=arguments.hide,
             vendor=arguments.vendor,
+            cann_version=arguments.cann,
             skip_kernels=arguments.skip_kernels,
         )
         os.execvpe(program, [program, *rest], variables)

@@ -57,7 +57,7 @@ def environment(
     *,
     hide: Collection[str] = (),
     vendor: bool = False,
-    cann_version: str = "9.1.0",
+    cann_version: str = "9.2.0",
     workspace_bytes: int = 1024,
     skip_kernels: bool = False,
 ) -> dict[str, str]:
@@ -68,12 +68,14 @@ def environment(
         queue_mode: torch_npu's TASK_QUEUE_ENABLE: 0, 1 or 2.
         hide: Functions ("aclnnGroupedQuantMax") and libraries ("libopapi_nn.so") to leave out.
         vendor: Whether to add a libcust_opapi.so with the main ops. `hide` does not affect it.
-        cann_version: The version that the runtime reports.
+        cann_version: The release to play. README.md lists what differs between them.
         workspace_bytes: What each kernel asks for. GroupedQuantMax adds 2 MiB.
         skip_kernels: Check each launch but neither run nor log it, to measure host cost.
     """
     if reason := unavailable_reason():
         raise RuntimeError(reason)
+    if tuple(map(int, cann_version.split(".")[:2])) < (9, 2):
+        hide = {*hide, "aclnnGroupedQuantMax"}
     home = _installation_without(hide) if hide else BUILD / "cann"
     variables = os.environ | {
         "ASCEND_HOME_PATH": str(home),

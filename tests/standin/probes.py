@@ -40,6 +40,11 @@ class Launch:
         """Whether the kernel, or a cast around it, runs on the AI CPU."""
         return "ai_cpu" in (self.core, *(cast.core for cast in self.casts))
 
+    @property
+    def widens(self) -> bool:
+        """Whether CANN casts an operand to int64 first."""
+        return any(cast.target == "int64" for cast in self.casts)
+
 
 @dataclasses.dataclass
 class Recording:

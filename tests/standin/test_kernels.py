@@ -113,7 +113,7 @@ def test_log_shows_the_casts_around_argmin():
 def test_log_catches_ordinary_ops_on_the_ai_cpu():
     words, octets = npu([1, 2], torch.int32), npu([1, 2], torch.uint8)
     with standin.record() as seen:
-        words & 1, octets & 1, words.cumsum(0, dtype=torch.int32), words.cumsum(0)
+        words & words, octets & octets, words.cumsum(0, dtype=torch.int32), words.cumsum(0)
     assert [launch.uses_ai_cpu for launch in seen.launches] == [False, True, False, True]
 
 

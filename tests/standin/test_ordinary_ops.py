@@ -48,6 +48,31 @@ def test_matches_cpu(expression):
     torch.testing.assert_close([result.cpu() for result in actual], expected)
 
 
+@pytest.mark.played_as("Ascend910B", "Ascend950")
+@pytest.mark.parametrize("dims", [1, 2])
+def test_rms_norm_and_its_gradient(dims):
+    x, grad = torch.randn(2, 2, 3, 16)
+    gamma = torch.randn(x.shape[-dims:])
+    inputs = x.requires_grad_(), gamma.requires_grad_()
+    expected = torch.nn.functional.rms_norm(x, gamma.shape, gamma, 0.25)
+    actual, _ = torch.ops.npu.npu_rms_norm(x.npu(), gamma.npu(), 0.25)
+    torch.testing.assert_close(actual.cpu(), expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(actual, inputs, grad.npu()), torch.autograd.grad(expected, inputs, grad)
+    )
+
+
+def test_a_python_int_widens_some_ops_before_the_950():
+    i = torch.ones(2, dtype=torch.int32).npu()
+    with standin.record() as widened:
+        _ = i // 2, i & 2, i < 2, i <= 2, i > 2, i >= 2
+    with standin.record() as kept:
+        _ = i + 2, i - 2, i * 2, i == 2, i | 2, i.clamp(max=2), i // i, i & i, i < i
+    is_950 = standin.soc().startswith("Ascend950")
+    assert [launch.widens for launch in widened.launches] == [not is_950] * 6
+    assert [launch.widens for launch in kept.launches] == [False] * 9
+
+
 def test_missing_function_is_a_recoverable_error():
     x = torch.zeros(2).npu()
     with pytest.raises(RuntimeError, match=r"stand-in lacks|aclnnErf"):

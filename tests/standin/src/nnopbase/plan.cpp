@@ -6,6 +6,7 @@
 #include "nnopbase/handles.h"
 #include "nnopbase/injection.h"
 #include "nnopbase/launch_log.h"
+#include "nnopbase/thread_state.h"
 #include "runtime/device.h"
 #include "runtime/memory.h"
 #include "runtime/settings.h"
@@ -75,6 +76,7 @@ int32_t RunPhaseOne(const char* function, uint64_t* workspace_bytes, aclOpExecut
                     PlanFiller fill) {
   return Entry(function, [&] {
     REQUIRE(workspace_bytes != nullptr && executor != nullptr, kNullParameter, "a result is null");
+    const ThreadStateCheck check;
     FailIfInjected(function, 1);
     Plan plan(function);
     fill(plan);

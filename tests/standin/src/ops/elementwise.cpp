@@ -1,6 +1,10 @@
 // The elementwise functions behind ordinary torch ops. To add one, add a line at the end.
 #include <ATen/ScalarOps.h>
 
+#include <algorithm>
+#include <array>
+#include <string_view>
+
 #include "ops/aten.h"
 
 namespace standin {
@@ -18,6 +22,22 @@ Dtype PromoteWithScalar(Dtype dtype, const Scalar& scalar) {
   const bool is_integral = (kIntegers + kWideUnsigned + kBool).Has(dtype);
   if (std::holds_alternative<double>(scalar) && is_integral) return kF32;
   return std::holds_alternative<int64_t>(scalar) && dtype == kBool ? kI64 : dtype;
+}
+
+// Before the 950, these take an integer scalar for what torch_npu makes it: an int64.
+bool WidensToScalar(std::string_view function) {
+  const auto is_called = [&](std::string_view name) { return function.ends_with(name); };
+  return !Plays(Arch::k950) &&
+         std::ranges::any_of(std::array{"FloorDivides", "BitwiseAndScalar", "LtScalar", "LeScalar",
+                                        "GtScalar", "GeScalar"},
+                             is_called);
+}
+
+// That of the kernel as the chip and the release have it.
+Core CoreOfElementwise(const Kernel& kernel, Dtype dtype) {
+  // Bitwise ops on bool are the logical ones.
+  if (&kernel == &kBitwise && dtype == kBool) return CoreOf(kLogical, dtype);
+  return CoreOf(&kernel == &kFloorDiv && PlaysCann8() ? kFloorDivOfCann8 : kernel, dtype);
 }
 
 at::Tensor Load(const Operand& operand, Dtype dtype) {
@@ -40,6 +60,7 @@ void PlanElementwise(Plan& plan, const Kernel& kernel, Result result,
       shape = BroadcastShape(shape, tensor->shape);
     } else {
       common = PromoteWithScalar(common, std::get<Scalar>(operand));
+      if (kIntegers.Has(common) && WidensToScalar(plan.function)) common = kI64;
     }
   }
   if (result == kFloating) common = PromoteWithScalar(common, 1.0);
@@ -50,9 +71,7 @@ void PlanElementwise(Plan& plan, const Kernel& kernel, Result result,
     if (const auto* tensor = std::get_if<Tensor>(&operand)) InsertCast(plan, tensor->dtype, common);
   }
   InsertCast(plan, result == kPredicate ? kBool : common, out.dtype);
-  // Bitwise ops on bool are the logical ones.
-  const Core core = CoreOf(&kernel == &kBitwise && common == kBool ? kLogical : kernel, common);
-  SetKernel(plan, core, [=] {
+  SetKernel(plan, CoreOfElementwise(kernel, common), [=] {
     std::vector<at::Tensor> values;
     for (const Operand& operand : operands) values.push_back(Load(operand, common));
     if (mask) values.push_back(Load(*mask, kBool));

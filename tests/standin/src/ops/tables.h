@@ -1,5 +1,5 @@
 // Which dtypes each kernel accepts on each chip, and which of those run on the AI Core. The rest
-// of the accepted ones run on the AI CPU. The paths name folders of CANN 9.1's ops-math and ops-nn.
+// of the accepted ones run on the AI CPU. The paths name folders of CANN 9.2's ops-math and ops-nn.
 #pragma once
 
 #include "nnopbase/dtypes.h"
@@ -44,6 +44,10 @@ inline constexpr Kernel kSplitV{From910B(kNumbers + kBF16, {}, kWideUnsigned),
 inline constexpr Kernel kRealDiv{kArithmetic, From910B(kReal, {kBF16})};
 inline constexpr Kernel kSigmoid = kRealDiv;
 
+// norm/rms_norm and norm/rms_norm_grad, which have no AI CPU kernel.
+inline constexpr ByChip kNormalised{kBase, {}, kBase, kFloats, kFloats};
+inline constexpr Kernel kRmsNorm{kNormalised, kNormalised};
+
 // math/tile
 inline constexpr Dtypes kTiled = kNumbers + Dtypes{kBF16, kU32, kU64};
 inline constexpr Dtypes kTiledOn910 = kFloats + Dtypes{kBool, kI32, kI64};
@@ -72,6 +76,7 @@ inline constexpr Kernel kBitwise{Everywhere(kIntegers + kWideUnsigned + kBool),
                                  From910B({kI16, kU16, kI32}, {kI64})};
 inline constexpr Kernel kRightShift{Everywhere(kIntegers), From910B({}, {}, kIntegers)};
 inline constexpr Kernel kFloorDiv{kArithmetic, From910B(kBase + kBytes + kI32, {kBF16, kI64})};
+inline constexpr Kernel kFloorDivOfCann8{kArithmetic, From910B(kBase + kBytes + kI32, {kBF16})};
 inline constexpr Kernel kAddSubMul{kArithmetic, From910B(kComparable + kBool, {kBF16, kC64})};
 inline constexpr Kernel kCompare{kArithmetic, From910B(kComparable, {kBF16})};
 inline constexpr Kernel kSelect = kCompare;

@@ -26,7 +26,7 @@ Settings ReadSettings() {
   return {
       .soc = soc,
       .arch = ArchOf(soc),
-      .cann_version = Variable("STANDIN_CANN_VERSION", "9.1.0"),
+      .cann_version = Variable("STANDIN_CANN_VERSION", "9.2.0"),
       .workspace_bytes = std::strtoull(Variable("STANDIN_WORKSPACE_BYTES", "1024"), nullptr, 10),
       .skip_kernels = std::string_view(Variable("STANDIN_SKIP_KERNELS", "0")) == "1",
   };
@@ -38,5 +38,7 @@ const Settings& GetSettings() {
   static const Settings settings = ReadSettings();
   return settings;
 }
+
+bool PlaysCann8() { return std::atoi(GetSettings().cann_version) < 9; }
 
 }  // namespace standin

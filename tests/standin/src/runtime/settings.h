@@ -21,5 +21,6 @@ struct Settings {
 const Settings& GetSettings();
 
 inline bool Plays(Arch arch) { return GetSettings().arch == arch; }
+bool PlaysCann8();
 
 }  // namespace standin

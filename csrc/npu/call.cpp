@@ -25,6 +25,10 @@ uint64_t Call::plan(const Arguments& arguments, const Addresses& addresses) {
   if (arguments.size() + 2 > kSlots) {
     throw std::invalid_argument(function_->op + ": " + name + " was given too many arguments");
   }
+  // An op of torch_npu's that CANN refused leaves these on the thread. Our executor would be cached
+  // under its key, and run when that op is tried again.
+  if (cann_.forget_cache_key != nullptr) cann_.forget_cache_key();
+  if (cann_.leave_memory_pool != nullptr) cann_.leave_memory_pool(nullptr, false);
   handles_.reserve(addresses.size() + arguments.size());
   next_address_ = addresses.begin();
   int64_t slots[kSlots] = {};

@@ -27,6 +27,9 @@ struct Cann {
   Destructor destroy_tensor_list;
   Destructor destroy_executor;  // Null if this CANN lacks it.
   const char* (*take_error_message)();
+  // Each is null if this CANN lacks it.
+  void (*forget_cache_key)();
+  void (*leave_memory_pool)(void*, bool);
 };
 
 struct CannError : std::runtime_error {

@@ -69,6 +69,7 @@ class Cann:
         *shared, one, two = (ctypes.cast(function, c_void_p).value for function in self.functions)
         arguments = arguments or (TENSOR, [5, -(2**40)], -1, "rint", [TENSOR, TENSOR])
         callbacks = allocate, self.freed.append, stream
+        shared += [0, 0]  # this CANN keeps no state on the thread
         launcher = _bridge.launcher(shared, None, "op", "aclnnOp", one, two, *callbacks)
         try:
             _bridge.launch(launcher, arguments)

@@ -112,13 +112,13 @@ def _launcher(op: str, function: str) -> "_Launcher":
     phases = symbols.find_phases(function)
     if phases is None:
         raise AclnnError(_not_found(op, function))
-    shared = []
     for name in symbols.SHARED_FUNCTIONS:
-        symbol = symbols.find(name)
-        if symbol is None and name not in symbols.OPTIONAL_FUNCTIONS:
+        if symbols.find(name) is None and name not in symbols.OPTIONAL_FUNCTIONS:
             raise AclnnError(_not_found(op, name))
-        shared.append(symbol.address if symbol else 0)
-    if readers := symbols.find_tensor_functions():
+    found = map(symbols.find, (*symbols.SHARED_FUNCTIONS, *symbols.THREAD_STATE_FUNCTIONS))
+    shared = [symbol.address if symbol else 0 for symbol in found]
+    # Until it is connected, the bridge repeats no launch and calls none of these private functions.
+    if not settings.current("direct_launch") and (readers := symbols.find_tensor_functions()):
         _bridge.connect_tensors(readers, LAYOUT_OBJECTS)
     queue = symbols.find_task_queue() if uses_task_queue() else None
     one, two = (phase.address for phase in phases)

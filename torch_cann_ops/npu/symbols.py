@@ -10,12 +10,14 @@ from typing import NamedTuple
 from ..routing import tables
 from . import _bridge, _torch_npu_private
 
-#: The members of ``Cann`` in csrc/npu/cann.h.
+#: With ``THREAD_STATE_FUNCTIONS``, the members of ``Cann`` in csrc/npu/cann.h.
 SHARED_FUNCTIONS = (
     *("aclCreateTensor", "aclCreateIntArray", "aclCreateTensorList"),
     *("aclDestroyTensor", "aclDestroyIntArray", "aclDestroyTensorList", "aclDestroyAclOpExecutor"),
     "aclGetRecentErrMsg",
 )
+#: They clear what torch_npu set on the thread. torch_npu, too, does without those that are missing.
+THREAD_STATE_FUNCTIONS = ("UnInitPTACacheThreadLocal", "UnInitHugeMemThreadLocal")
 #: Needed only to clean up when a workspace cannot be allocated.
 OPTIONAL_FUNCTIONS = ("aclDestroyAclOpExecutor",)
 ENTRY_POINTS = tuple(kernel.entry_point for kernel in tables.KERNELS)

@@ -121,8 +121,8 @@ def _register(name: str, op: Op) -> None:
     LIBRARY.impl(name, op.rule, "CompositeImplicitAutogradNestedTensor")
     if op.cpu is None or op.npu is None:
         # It calls another op, which is the one that an audit sees.
-        for key in ("CompositeExplicitAutograd", "PrivateUse1"):
-            LIBRARY.impl(name, op.composite, key)
+        LIBRARY.impl(name, op.composite, "CompositeExplicitAutograd")
+        LIBRARY.impl(name, hide_from_dynamo(npu.split_v.dynamic_kernel), "PrivateUse1")
         return
     LIBRARY.impl(name, _audited(name, op.composite), "CompositeExplicitAutograd")
     LIBRARY.impl(name, _audited(name, op.cpu), "CPU")

@@ -9,6 +9,7 @@ import torch
 import torch_cann_ops as cann
 from tests import standin
 from tests.npu.common import assert_no_leak, soc
+from tests.processes import run_python
 from tests.tensors import assert_same_bits
 from torch_cann_ops import audit
 from torch_cann_ops.npu import aclnn
@@ -90,7 +91,7 @@ def test_graph_capture_and_replay():
     every_op(*static)
     with torch.npu.graph(graph):
         results = every_op(*static)
-        with pytest.raises(RuntimeError, match="group_list is on the CPU, but must be on npu:0"):
+        with pytest.raises(RuntimeError, match=r"group_list is on the CPU, .* Move it to npu:0"):
             cann.grouped_quant_max(*static[:2], torch.tensor([2, 6]))
     for first_end in (0, 5):
         tensors = inputs()
@@ -99,6 +100,34 @@ def test_graph_capture_and_replay():
             target.copy_(source)
         graph.replay()
         assert_same_bits(moved(results, "cpu"), every_op(*tensors))
+
+
+@captures
+@pytest.mark.played_as("Ascend910B", "Ascend950")
+def test_a_call_that_waits_says_so_during_capture():
+    x, scale, ends = moved(inputs(), "npu")
+    sizes, dim, wide = moved(
+        [torch.tensor([2, 4]), torch.tensor(0), torch.ones(()).double()], "npu"
+    )
+    half, codes, graph = x.half(), x.to(torch.uint8), torch.npu.NPUGraph()
+    calls = {
+        "split_v: size_splits is on npu:0.*Python ints": lambda: cann.split_v(x, sizes),
+        "split_v: dim is on npu:0.*Python ints": lambda: cann.split_v(x, [2, 4], dim),
+        "div: x is torch.float16 and takes the host route.*outside": lambda: cann.div(half, wide),
+        "grouped_quant_max: group_list is on npu:0.*check_values=False": lambda: (
+            cann.grouped_quant_max(x, scale, ends)
+        ),
+        "grouped_dequant: group_list is on npu:0.*check_values=False": lambda: cann.grouped_dequant(
+            codes, scale, ends
+        ),
+    }
+    with torch.npu.graph(graph), cann.settings(check_values=True):
+        for message, call in calls.items():
+            with pytest.raises(RuntimeError, match=message):
+                call()
+        pieces = cann.split_v(x, [2, 4])
+    graph.replay()  # the capture has survived
+    assert_same_bits(pieces[1].cpu(), x.cpu()[2:])
 
 
 @pytest.mark.played_as("Ascend950")
@@ -139,6 +168,22 @@ def test_failure_in_phase_one():
         cann.split_v(x, [1, 3])
     assert_no_leak()
     assert cann.split_v(x, [1, 3])[1].tolist() == [1, 2, 3]
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910B")
+def test_a_launch_after_cann_refused_one_of_torch_npus_ops():
+    """In a process of its own, since torch_npu leaks the descriptors of that op."""
+    run_python("""
+        import pytest, torch, torch_cann_ops as cann
+        from tests import standin
+
+        x = -torch.arange(4.0).npu()
+        for _ in range(4):  # derived at first, and then repeated
+            with standin.inject_failure("aclnnAbs", phase=1), pytest.raises(RuntimeError):
+                x.abs()
+            assert cann.argmin(x, 0).item() == 3
+    """)
 
 
 @pytest.mark.standin

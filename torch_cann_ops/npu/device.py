@@ -35,6 +35,12 @@ def choose(router: Router, *args: Any, **kwargs: Any) -> Route:
     return route
 
 
+def refuse_during_capture(op: str, problem: str, remedy: str) -> None:
+    """For a call that a graph cannot hold. CANN would refuse a wait with nothing but a number."""
+    if torch.get_device_module("npu").is_current_stream_capturing():
+        raise RuntimeError(f"{op}: {problem}, so a graph cannot capture the call. {remedy}")
+
+
 def readable(op: str, name: str, x: Tensor) -> Tensor:
     """``x`` in memory that its strides describe.
 

@@ -5,9 +5,10 @@ from torch import Tensor
 
 from ..composite import groups
 from ..meta.groups import read_ends
+from ..routing import settings
 from . import aclnn
 from .copying import dense
-from .device import readable
+from .device import readable, refuse_during_capture
 
 
 def ends_on_device(
@@ -15,14 +16,16 @@ def ends_on_device(
 ) -> Tensor:
     """Each group's end row, as int64 on the device of ``data``; checked where that is asked for."""
     if not group_list.is_cpu:
+        if settings.current("check_values"):
+            problem = (
+                f"group_list is on {data.device}, and checking its values waits for the stream"
+            )
+            refuse_during_capture(op, problem, "Capture it under settings(check_values=False)")
         group_list = readable(op, "group_list", group_list)
         return groups.checked_ends(op, data, group_list, group_list_type, padded)
     ends = read_ends(op, group_list, data.shape[0], group_list_type, padded)
-    if torch.get_device_module("npu").is_current_stream_capturing():
-        raise RuntimeError(
-            f"{op}: group_list is on the CPU, but must be on {data.device} while a graph is being "
-            "captured, since a replay could not read it again"
-        )
+    problem = "group_list is on the CPU, where a replay could not read it again"
+    refuse_during_capture(op, problem, f"Move it to {data.device}")
     # From pinned memory, the copy need not wait for the stream.
     pinned = torch.tensor(ends, dtype=torch.int64, device="cpu", pin_memory=True)
     return pinned.to(data.device, non_blocking=True)

@@ -7,13 +7,20 @@ from typing import Any, TypeVar, cast
 from torch import Tensor
 
 from ..meta.common import span
-from .device import readable
+from .device import current_chip, readable, refuse_during_capture
 
 Result = TypeVar("Result")
 
 
 def run(op: str, kernel: Callable[..., Result], x: Tensor, *args: Any, **kwargs: Any) -> Result:
-    named = zip(inspect.signature(kernel).parameters, (x, *args), strict=False)
+    names = [*inspect.signature(kernel).parameters]
+    refuse_during_capture(
+        op,
+        f"{names[0]} is {x.dtype} and takes the host route, which waits for the stream",
+        "Call it outside the graph, or with dtypes that stay on the device: see "
+        f"`python -m torch_cann_ops support --soc {current_chip().name}`",
+    )
+    named = zip(names, (x, *args), strict=False)
     result: Any = kernel(*(_download(op, name, value) for name, value in named), **kwargs)
     if isinstance(result, Tensor):
         return cast(Result, result.to(x.device))

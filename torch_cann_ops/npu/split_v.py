@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import cpu
+from .. import cpu, meta
 from ..meta.split_v import allocate_pieces, check
 from ..routing import routes
 from . import aclnn, host
 from .copying import dense, gather
-from .device import choose, readable
+from .device import choose, readable, refuse_during_capture
 
 OP = "split_v"
 
@@ -32,6 +32,20 @@ def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
     else:
         for piece, start in zip(filled, itertools.accumulate(sizes, initial=0), strict=False):
             gather(OP, piece, x, zip(piece.shape, x.stride(), strict=True), start * x.stride(dim))
+    return pieces
+
+
+def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
+    """``meta.split_v.read``, on any device, which refuses to wait while a graph is captured."""
+    for name, value in (("size_splits", size_splits), ("dim", dim)):
+        if isinstance(value, Tensor) and value.device.type == "npu":
+            problem = f"{name} is on {value.device}, and reading it waits for the stream"
+            refuse_during_capture(OP, problem, "Give it in Python ints, which every replay keeps")
+    return meta.split_v.read(x, size_splits, dim)
+
+
+def dynamic_kernel(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[Tensor]:
+    pieces: list[Tensor] = torch.ops.cann.split_v.default(x, *read(x, size_splits, dim))
     return pieces
 
 

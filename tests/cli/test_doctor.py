@@ -38,6 +38,7 @@ def test_shows_versions_kernels_and_settings(diagnose, monkeypatch):
     assert f"torch {torch.__version__}" in output
     assert f"instruction set {native.isa}" in output
     assert "slow_path error" in output
+    assert "routes assume CANN 9.2" in output
 
 
 def test_the_baseline_on_aarch64_is_neon(diagnose, monkeypatch):
@@ -55,10 +56,10 @@ def test_says_when_the_build_is_single_threaded(threaded, diagnose, monkeypatch)
 
 
 def test_a_bad_setting_is_a_problem(diagnose, monkeypatch):
-    monkeypatch.setenv("TORCH_CANN_OPS_CHECK_VALUES", "yes")
+    monkeypatch.setenv("TORCH_CANN_OPS_CHECK_VALUES", "maybe")
     status, output = diagnose()
     assert status == 1
-    assert "Problems - TORCH_CANN_OPS_CHECK_VALUES is 'yes', but must be one of 0, 1" in output
+    assert "Problems - TORCH_CANN_OPS_CHECK_VALUES is 'maybe', but must be" in output
 
 
 @without_cann
@@ -102,7 +103,7 @@ def test_shows_the_chip_and_where_each_function_is(diagnose):
     status, output = diagnose()
     assert status == 0
     assert f"chip {standin.soc()}" in output
-    assert "CANN 9.1.0" in output
+    assert "CANN 9.2.0" in output
     assert re.search(r"aclnnArgMin /\S+/libopapi_math\.so", output)
     assert re.search(r"aclnnGroupedQuantMax /\S+/libopapi_nn\.so", output)
     assert f"torch_npu's (TASK_QUEUE_ENABLE: {os.environ['TASK_QUEUE_ENABLE']})" in output
@@ -125,7 +126,7 @@ def test_says_what_to_do_about_a_missing_function(name, status, advice, diagnose
     actual, output = diagnose()
     assert actual == status
     assert f"{name} missing" in output
-    assert (advice or ("package has it" if is_950 else "could not run it anyway")) in output
+    assert (advice or ("from CANN 9.2 on" if is_950 else "could not run it anyway")) in output
 
 
 @pytest.mark.standin
@@ -143,6 +144,16 @@ def test_says_when_launches_cannot_be_repeated(diagnose, monkeypatch):
     assert "derives its launch anew" not in diagnose()[1]
     monkeypatch.setattr(symbols, "find_tensor_functions", lambda: None)
     assert "derives its launch anew" in diagnose()[1]
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize(
+    ("version", "older"),
+    [("8.3.RC1", True), ("9.1.0", True), ("9.2.0-beta.1", False), ("10.0", False), ("", False)],
+)
+def test_says_when_cann_is_older_than_the_routes_assume(version, older, diagnose, monkeypatch):
+    monkeypatch.setattr(sys.modules["torch_npu"].utils, "get_cann_version", lambda: version)
+    assert (f"assume CANN 9.2, and this is {version}" in diagnose()[1]) == older
 
 
 @pytest.mark.standin

@@ -55,7 +55,7 @@ def test_launching_a_missing_function_says_where_it_was_sought():
 
 @pytest.mark.standin
 @pytest.mark.played_as("Ascend950")
-def test_an_old_cann_with_this_package_imported_first():
+def test_a_950_on_an_incomplete_cann_9_1_with_this_package_imported_first():
     script = """
 import sys, warnings, torch, torch_cann_ops as cann
 assert "torch_npu" not in sys.modules
@@ -76,10 +76,29 @@ for name, call, engine, function in [
     check(BY_NAME[name], call, result)
     assert (route.engine, route.entry_point) == (engine, function), route
 """
-    hidden = ["libopapi_math.so", "libopapi_nn.so", "aclnnArgMin", "aclnnGroupedQuantMax"]
-    environment = standin.environment(standin.soc(), hide=hidden, cann_version="8.5.0")
+    hidden = ["libopapi_math.so", "libopapi_nn.so", "aclnnArgMin"]
+    environment = standin.environment(standin.soc(), hide=hidden, cann_version="9.1.0")
     errors = run_python(script, base=environment, TORCH_DEVICE_BACKEND_AUTOLOAD="0").stderr
     assert "runs on the host, with copies. The installed CANN lacks aclnnArgMin." in errors
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910B")
+def test_the_composites_stay_on_the_ai_core_under_cann_8_5():
+    script = """
+import torch, torch_cann_ops as cann
+from tests import casts, standin
+
+x, scale, ends = torch.randn(4, 6).npu(), torch.ones(2).npu(), torch.tensor([1, 4]).npu()
+with standin.record() as seen:
+    x.int() // 2
+assert seen.launches[-1].uses_ai_cpu
+with standin.record() as seen:
+    for dst_type, round_mode in casts.MODES:
+        cann.grouped_fake_quant(x, scale, ends, round_mode, dst_type, padded=True)
+assert not [launch.function for launch in seen.launches if launch.uses_ai_cpu]
+"""
+    run_python(script, base=standin.environment(standin.soc(), cann_version="8.5.0"))
 
 
 @pytest.mark.standin

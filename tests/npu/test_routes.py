@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import torch_cann_ops as cann
-from tests import standin
+from tests import casts, standin
 from tests.npu.common import check, observe, soc
 from tests.records import BY_NAME, Call
 from tests.tensors import ALL_DTYPES, random_bits, random_values
@@ -45,6 +45,36 @@ def test_the_plain_case_runs_where_explain_says(op):
         if route.entry_point:
             casts_first = op in ("argmin", "div") and route.carrier != dtype
             assert seen.functions == ["aclnnInplaceCopy"] * casts_first + [route.entry_point], route
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910B")
+@pytest.mark.parametrize(("dst_type", "round_mode"), casts.MODES)
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_the_composites_compute_in_int32(decomposed, dst_type, round_mode):
+    quantize, dequantize = (
+        cann.decomposition_table()[op] if decomposed else op
+        for op in (torch.ops.cann.grouped_quant_max.default, torch.ops.cann.grouped_dequant.default)
+    )
+    call = Call(*plain_call("grouped_quant_max", torch.float32).args, round_mode, dst_type)
+    moved = call.to("npu")
+    with standin.record() as seen:
+        results = moved(quantize)
+        dequantize(results[0], *moved.args[1:3])
+    check(BY_NAME["grouped_quant_max"], call, results)
+    assert [launch.function for launch in seen.launches if launch.widens] == []
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend910A", "Ascend310B")
+def test_argmin_of_int8_launches_no_cast_on_the_ai_cpu():
+    x = torch.tensor([3, -128, 127], dtype=torch.int8).npu()
+    with standin.record() as native:
+        x.argmin(0)
+    assert native.launches[-1].uses_ai_cpu
+    index, route, seen = observe(cann.argmin, x, 0)
+    assert (index.item(), route.engine, route.carrier) == (1, "ai_core", torch.float32)
+    assert not any(launch.uses_ai_cpu for launch in seen.launches)
 
 
 def test_a_slow_route_warns_once_for_each_op_and_dtype(monkeypatch):

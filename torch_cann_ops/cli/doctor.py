@@ -6,6 +6,7 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import re
 import sys
 import textwrap
 import warnings
@@ -55,6 +56,7 @@ def examine() -> Diagnosis:
         "torch": torch.__version__,
         "Python": platform.python_version(),
         "system": platform.platform(),
+        "routes assume": f"CANN {tables.CANN_RELEASE}",
     }
     _examine_cpu(found)
     variables = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
@@ -127,6 +129,11 @@ def _examine_torch_npu(found: Diagnosis) -> bool:
         )
         return False
     versions["CANN"] = sys.modules["torch_npu"].utils.get_cann_version() or "unknown"
+    if () < _release(versions["CANN"]) < _release(tables.CANN_RELEASE):
+        found.notes.append(
+            f"The routes assume CANN {tables.CANN_RELEASE}, and this is {versions['CANN']}. They "
+            "allow for a function that it lacks, but not for a dtype that it runs on another core."
+        )
     count = torch.get_device_module("npu").device_count()
     found.facts["NPU"] = {"devices": str(count)}
     if not count:
@@ -135,6 +142,11 @@ def _examine_torch_npu(found: Diagnosis) -> bool:
             "this user or container may open /dev/davinci*."
         )
     return bool(count)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """(8, 3) for "8.3.RC1", and () for "unknown"."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def _examine_chip(found: Diagnosis) -> None:
@@ -156,7 +168,7 @@ def _examine_chip(found: Diagnosis) -> None:
         found.notes.append(
             "Each launch waits for torch_npu's task queue to empty, which costs time on the host. "
             + (
-                "Unset TORCH_CANN_OPS_DIRECT_LAUNCH to join the queue."
+                "Unset TORCH_CANN_OPS_DIRECT_LAUNCH to join the queue, and to repeat launches."
                 if settings.current("direct_launch")
                 else "This torch_npu does not export its queue in a form that this build can use. "
                 "Rebuild with GCC and its default C++ ABI; if that does not help, please report it."
@@ -181,7 +193,7 @@ def _examine_cann(found: Diagnosis) -> None:
     if quantizer.entry_point in missing:
         found.notes.append(
             f"{quantizer.entry_point} is missing, so grouped_quant_max takes another route. "
-            "CANN 9.1's operator package has it."
+            f"The operator package has it from CANN {quantizer.since} on."
             if quantizer.accepted.get(current_chip().architecture)
             else f"{quantizer.entry_point} is missing, but this chip could not run it anyway."
         )

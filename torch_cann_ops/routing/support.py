@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from . import chips
+from . import chips, tables
 from .explaining import DTYPES, plain_route
 from .routes import Route, name_of
 
@@ -41,6 +41,17 @@ def for_chip(chip: chips.Chip) -> str:
     return _table(["Native", "Engine", "Entry point", "Reason"], rows)
 
 
+def _releases() -> str:
+    """Which CANN the routes assume, and what an older one lacks."""
+    newer = (
+        f"`{kernel.entry_point}` first ships in CANN {kernel.since}; without it, its op takes "
+        "another route."
+        for kernel in tables.KERNELS
+        if kernel.since
+    )
+    return "\n".join([f"The routes assume CANN {tables.CANN_RELEASE}.", *newer])
+
+
 def _cases() -> Iterator[tuple[str, torch.dtype]]:
     return ((op, dtype) for op, dtypes in DTYPES.items() for dtype in dtypes or _COPIED)
 
@@ -55,4 +66,4 @@ def _table(headings: Sequence[str], rows: Iterable[tuple[str, torch.dtype, list[
         ["---"] * (len(headings) + 2),
         *([f"`{op}`", ", ".join(dtypes), *cells] for (op, *cells), dtypes in merged.items()),
     ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", _releases()])

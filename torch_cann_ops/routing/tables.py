@@ -1,4 +1,4 @@
-"""What CANN 9.1 does with each dtype on each architecture. Read from its source, not measured.
+"""What CANN 9.2 does with each dtype on each architecture. Read from its source, not measured.
 
 CANN picks the core inside the call, from the dtype. A table lists only the dtypes that one of our
 ops can hand it. The 960 is inferred: CANN's newer source treats it as a 950 wherever it names it.
@@ -11,6 +11,9 @@ import torch
 
 from .chips import ARCHITECTURES, UNKNOWN
 
+#: The release that the tables, and so all routes, assume.
+CANN_RELEASE = "9.2"
+
 Core = Literal["ai_core", "ai_cpu", "unsupported"]
 _BEST_FIRST = ("ai_core", "ai_cpu", "unsupported")
 
@@ -21,6 +24,7 @@ class Kernel(NamedTuple):
     accepted: Mapping[str, Collection[torch.dtype]]
     ai_core: Mapping[str, Collection[torch.dtype]]  # the other accepted dtypes run on the AI CPU
     undocumented: Collection[str] = ()  # architectures that the code accepts and its manual omits
+    since: str | None = None  # the first release with the entry point, if that is after 8.5
 
     def core(self, architecture: str, dtype: torch.dtype) -> Core:
         """Where the kernel runs; on an unknown chip, the worst that a known one does."""
@@ -86,6 +90,7 @@ GROUPED_QUANT_MAX = Kernel(
     "ops-nn/quant/grouped_quant_max",
     accepted=_dtypes("", on_950=f"{_FLOATS} bfloat16"),
     ai_core=_dtypes("", on_950=f"{_FLOATS} bfloat16"),
+    since="9.2",
 )
 
 # A cast has a route of its own, also where another aclnn function inserts it.

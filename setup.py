@@ -73,7 +73,6 @@ class BuildExtensions(build_ext):
 setup(
     ext_modules=[
         *KERNELS,
-        extension("cpu._memo", "memo", []),
         extension("npu._bridge", "npu", [], libraries=["dl"]),
     ],
     cmdclass={"build_ext": BuildExtensions},

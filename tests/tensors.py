@@ -1,61 +1,23 @@
-"""Making, moving and comparing tensors."""
-
-import math
+"""Moving and comparing tensors. The makers of random ones are those of the ops' samples."""
 
 import numpy as np
 import torch
 
-FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64)
-# One dtype of each size, then the rest.
-DTYPE_OF_EACH_SIZE = (torch.uint8, torch.bfloat16, torch.float32, torch.int64, torch.complex128)
-ALL_DTYPES = (
-    *FLOATS,
-    *INTEGERS,
-    *(torch.bool, torch.uint16, torch.uint32, torch.uint64),
-    *(torch.complex32, torch.complex64, torch.complex128),
-    *(torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz),
-    torch.float8_e8m0fnu,
+from torch_cann_ops.samples.tensors import (  # noqa: F401
+    ALL_DTYPES,
+    FLOATS,
+    INTEGERS,
+    layouts,
+    random_bits,
+    random_values,
 )
+
+DTYPE_OF_EACH_SIZE = (torch.uint8, torch.bfloat16, torch.float32, torch.int64, torch.complex128)
 
 # Below, at and above every multiple of a vector that a kernel unrolls by.
 VECTOR_EDGES = sorted({n + step for n in (2, 4, 8, 16, 32, 64, 128, 512) for step in (-1, 0, 1)})
 # Round the sizes at which kernels change buffer or start threads.
 THREAD_EDGES = [n + step for n in (2**12, 2**16, 2**18) for step in (-1, 0, 1)]
-
-
-def random_bits(shape, dtype):
-    """Any bit pattern, so that floats include subnormals and NaNs with payloads."""
-    size = math.prod(shape) * dtype.itemsize
-    if dtype == torch.bool or size < 2**12:
-        data = torch.randint(2 if dtype == torch.bool else 256, (size,), dtype=torch.uint8)
-    else:  # a draw costs the same for eight bytes as for one
-        words = torch.empty(size // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
-        data = words.view(torch.uint8)[:size].clone()
-    return data.view(dtype).view(shape) if data.numel() else torch.empty(shape, dtype=dtype)
-
-
-def random_values(shape, dtype):
-    """Ordinary numbers: Gaussian floats, or integers over the dtype's whole range."""
-    return torch.randn(shape).to(dtype) if dtype in FLOATS else random_bits(shape, dtype)
-
-
-def layouts(shape, dtype, make=random_values):
-    """Tensors of one shape: contiguous, transposed, offset, sliced, stepped and expanded."""
-    shape, rank = tuple(shape), len(shape)
-    yield make(shape, dtype)
-    yield make((math.prod(shape) + 3,), dtype)[3:].view(shape)
-    if rank == 0:
-        return
-    yield make((*shape[:-1], shape[-1] + 3), dtype)[..., 1:-2]
-    yield make((*shape[:-1], shape[-1] * 2), dtype)[..., ::2]
-    yield make((1, *shape[1:]), dtype).expand(shape)
-    if rank >= 2:
-        yield make(shape[::-1], dtype).permute(*reversed(range(rank)))
-        yield make((*shape[:-1], 1), dtype).expand(shape)
-    if rank >= 3:
-        yield make((shape[1], shape[0], *shape[2:]), dtype).transpose(0, 1)
-        yield make((*shape[:-2], shape[-1], shape[-2]), dtype).mT
 
 
 def move(tensor, device):

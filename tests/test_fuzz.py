@@ -18,14 +18,13 @@ import torch_cann_ops
 from tests import strategies
 from tests.cpu.streaming import everything_streamed
 from tests.npu import common as npu
-from tests.records import RECORDS
+from tests.records import OPAQUE
 from tests.tensors import as_list, assert_same_bits
-from torch_cann_ops import library
 from torch_cann_ops.cpu import native
 
-pytestmark = [pytest.mark.fuzz, pytest.mark.parametrize("record", RECORDS, ids=str)]
+pytestmark = [pytest.mark.fuzz, pytest.mark.parametrize("record", OPAQUE, ids=str)]
 
-CASES = int(os.environ.get("FUZZ_CASES", 2000)) // len(RECORDS)
+CASES = int(os.environ.get("FUZZ_CASES", 2000)) // len(OPAQUE)
 SEED = int(os.environ.get("FUZZ_SEED", 0))
 # Drawing a form costs several times what running it does.
 FILLS = strategies.FILLS * (5 if CASES > 10_000 else 1)
@@ -95,14 +94,14 @@ def agrees_with_reference(record):
     def check(call, results):
         expected = call(record.reference)
         for result in results:
-            assert_same_bits(result, expected, nan_payloads=record.copies_bits)
+            assert_same_bits(result, expected, nan_payloads=record.facts.copies_bits)
 
     return check
 
 
 def test_small_calls_on_cpu_kernels_and_composite_form(record, cpu_kernel):
     back_ends = [cpu_kernel(isa, 1) for isa in native.instruction_sets()]
-    back_ends.append(lambda call: call(library.OPS[record.name].composite))
+    back_ends.append(lambda call: call(record.facts.composite))
     fuzz(record, strategies.small_shapes, CASES, FILLS, back_ends, agrees_with_reference(record))
 
 

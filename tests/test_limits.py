@@ -44,10 +44,10 @@ def test_results_too_large_are_refused_under_a_memory_cap():
 def test_memory_stays_flat_over_many_calls():
     run_python("""
         import contextlib, itertools, resource
-        from tests.records import RECORDS
+        from tests.records import OPAQUE
 
-        good = [(record.op, record.samples()[2]) for record in RECORDS]
-        bad = [(record.op, record.bad_calls()[3].call) for record in RECORDS]
+        good = [(record.op, record.samples()[2]) for record in OPAQUE]
+        bad = [(record.op, record.bad_calls()[3].call) for record in OPAQUE]
 
         def resident_after(calls):
             for op, call in itertools.islice(itertools.cycle(good + bad), calls):

@@ -5,7 +5,6 @@ import torch
 
 from tests.records import RECORDS
 from tests.tensors import as_list, to_bytes
-from torch_cann_ops import library
 
 pytestmark = pytest.mark.parametrize("record", RECORDS, ids=str)
 
@@ -15,7 +14,8 @@ def layout(result):
 
 
 def test_op_and_typed_function_match_the_reference(record):
-    for call in record.samples():
+    # tests/cpu takes the kernels through their edges.
+    for call in (*record.samples(), *(() if record.is_opaque else record.edges())):
         record.check(call, call(record.op))
         record.check(call, call(record.function))
 
@@ -24,7 +24,7 @@ def test_results_are_new_and_inputs_unchanged(record):
     for call in record.samples():
         inputs = [arg for arg in call.args if isinstance(arg, torch.Tensor)]
         before = [to_bytes(tensor).clone() for tensor in inputs]
-        for kernel in (record.op, library.OPS[record.name].composite):
+        for kernel in (record.op, record.facts.composite):
             results = [result for result in as_list(call(kernel)) if result.numel()]
             storages = {tensor.untyped_storage().data_ptr() for tensor in results}
             assert len(storages) == len(results), call
@@ -36,11 +36,11 @@ def test_meta_describes_the_result(record):
     for call in record.samples():
         described = layout(call.to("meta", keep=record.may_stay_on_cpu)(record.op))
         assert described == layout(call(record.op)), call
-        assert described == layout(call(library.OPS[record.name].composite)), call
+        assert described == layout(call(record.facts.composite)), call
 
 
 @pytest.mark.parametrize("backend", ["cpu", "meta", "composite"])
 def test_bad_calls_are_refused_in_the_same_words(record, backend):
-    kernel = library.OPS[record.name].composite if backend == "composite" else record.op
+    kernel = record.facts.composite if backend == "composite" else record.op
     for bad in record.bad_calls():
         bad.check(kernel, "meta" if backend == "meta" else "cpu", keep=record.may_stay_on_cpu)

@@ -8,7 +8,7 @@ from expecttest import assert_expected_inline
 import torch_cann_ops
 from tests import ROOT
 from tests.records import BY_NAME
-from torch_cann_ops import library
+from torch_cann_ops import registry
 
 
 def parameters(function):
@@ -30,7 +30,9 @@ def describe(name):
 
 
 def schemas():
-    return "\n".join(str(getattr(torch.ops.cann, name).default._schema) for name in library.OPS)
+    return "\n".join(
+        str(getattr(torch.ops.cann, name).default._schema) for name in sorted(registry.OPS)
+    )
 
 
 def test_names_and_signatures():
@@ -79,6 +81,7 @@ grouped_dequant(y, scale, group_list, *, out_dtype=None, group_list_type=0, padd
 grouped_fake_quant(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
 grouped_quant_max(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
 hifloat8 = 290
+rms_norm(input, gamma, epsilon=1e-06)
 settings(*, slow_path=None, check_values=None)
 split_v(x, size_splits, dim=0)
 split_v_dynamic(x, size_splits, dim=0)
@@ -93,12 +96,13 @@ def test_schemas():
         """\
 cann::argmin(Tensor x, int? dim=None, bool keepdim=False, *, ScalarType? out_dtype=None) -> Tensor
 cann::broadcast_to(Tensor x, SymInt[] shape) -> Tensor
+cann::div(Tensor x, Tensor divisor, *, ScalarType? out_dtype=None) -> Tensor
+cann::grouped_dequant(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? out_dtype=None, int group_list_type=0, bool padded=False) -> Tensor
+cann::grouped_quant_max(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, int group_list_type=0, bool padded=False) -> (Tensor y, Tensor amax)
+cann::rms_norm(Tensor input, Tensor gamma, float epsilon=9.9999999999999995e-07) -> (Tensor, Tensor)
 cann::split_v(Tensor x, SymInt[] size_splits, int dim=0) -> Tensor[]
 cann::split_v_dynamic(Tensor x, Tensor size_splits, int dim=0) -> Tensor[]
-cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]
-cann::div(Tensor x, Tensor divisor, *, ScalarType? out_dtype=None) -> Tensor
-cann::grouped_quant_max(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, int group_list_type=0, bool padded=False) -> (Tensor y, Tensor amax)
-cann::grouped_dequant(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? out_dtype=None, int group_list_type=0, bool padded=False) -> Tensor""",
+cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]""",
     )
 
 
@@ -108,5 +112,5 @@ def test_the_manual_has_the_schemas():
 
 
 def test_every_op_has_a_record_a_function_and_the_compile_tag():
-    assert set(BY_NAME) == set(library.OPS) <= set(torch_cann_ops.__all__)
+    assert set(BY_NAME) == set(registry.OPS) <= set(torch_cann_ops.__all__)
     assert all(torch.Tag.pt2_compliant_tag in record.op.tags for record in BY_NAME.values())

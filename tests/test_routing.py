@@ -6,13 +6,14 @@ import torch
 
 from tests import ROOT, shared_data
 from tests.processes import run_forked
+from tests.records import OPAQUE
 from tests.tensors import ALL_DTYPES
 from torch_cann_ops import explain
-from torch_cann_ops.routing import chips, support, tables
-from torch_cann_ops.routing.explaining import DTYPES
+from torch_cann_ops.cli import support
+from torch_cann_ops.routing import chips, tables
 
 SOCS = list(chips.EXAMPLES.values())
-CASES = [(op, dtype) for op, dtypes in DTYPES.items() for dtype in dtypes or ALL_DTYPES]
+CASES = [(op.name, dtype) for op in OPAQUE for dtype in op.facts.dtypes or ALL_DTYPES]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_tables_conform_to_cann():
             return ops[op]["routes"][f"DAV_{number}"][str(dtype).removeprefix("torch.")]
 
         for op, dtype in CASES:
-            if op != "grouped_dequant":
+            if op in ops:
                 assert explain(op, dtype, soc).native == cell(op, dtype)["route"], (op, dtype, soc)
         for dtype in (torch.uint8, torch.int8, torch.int16, torch.float16, torch.bfloat16):
             expected = cell("cast_to_float32", dtype)["route"]

@@ -9,7 +9,9 @@ import torch_cann_ops as cann
 from tests.records import RECORDS
 from tests.tensors import assert_same_bits
 from torch_cann_ops import SlowPathError, audit, explain
-from torch_cann_ops.routing import chips, routes
+from torch_cann_ops.explaining import typical_route
+from torch_cann_ops.registry import OPS
+from torch_cann_ops.routing import chips
 
 SOC = "Ascend910B4"
 
@@ -85,11 +87,11 @@ def test_routes_that_depend_on_other_operands():
     ],
 )
 def test_routes_that_depend_on_the_installed_cann(missing, engines):
-    chip, x = chips.named("Ascend950PR")._replace(missing=frozenset([missing])), meta(2, 2)
+    chip = chips.named("Ascend950PR")._replace(missing=frozenset([missing]))
+    names = ("argmin", "broadcast_to", "split_v", "div", "grouped_quant_max")
     found = [
-        *(routes.argmin(chip, x), routes.broadcast_to(chip, x), routes.split_v(chip, x, [1, 1])),
-        *(routes.div(chip, x, x), routes.grouped_quant_max(chip, x, x[0])),
-        routes.grouped_dequant(chip, x.byte()),
+        *(typical_route(OPS[name], torch.float32, chip) for name in names),
+        typical_route(OPS["grouped_dequant"], torch.uint8, chip),
     ]
     assert [route.engine for route in found] == engines.split()
 

@@ -5,21 +5,16 @@ internal.
 """
 
 from . import _startup  # noqa: F401 (must be the first to import torch)
-from . import library as _library  # noqa: F401 (registers the ops)
-from . import transforms as _transforms  # noqa: F401 (registers autograd and vmap rules)
+from .explaining import explain
 from .formats import hifloat8
-from .functional import (
-    argmin,
-    broadcast_to,
-    div,
-    grouped_dequant,
-    grouped_quant_max,
-    split_v,
-    split_v_dynamic,
-    split_v_dynamic_dim,
-)
+from .ops.argmin import argmin
+from .ops.broadcast_to import broadcast_to
+from .ops.div import div
+from .ops.grouped_dequant import grouped_dequant
+from .ops.grouped_quant_max import grouped_quant_max
+from .ops.rms_norm import rms_norm
+from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
 from .routing.auditing import Report, audit
-from .routing.explaining import explain
 from .routing.routes import Route
 from .routing.settings import settings
 from .routing.slow_paths import SlowPathError, SlowPathWarning
@@ -47,6 +42,7 @@ __all__ = [
     "grouped_fake_quant",
     "grouped_quant_max",
     "hifloat8",
+    "rms_norm",
     "settings",
     "split_v",
     "split_v_dynamic",

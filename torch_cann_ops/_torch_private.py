@@ -29,6 +29,8 @@ allow_single_level_functions = enable_single_level_autograd_function
 #: Inside it, ops record no history and no views at the current level of ``torch.func``.
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
+without_autocast = torch._C._DisableAutocast
+
 bits_of_keys = torch._C.DispatchKeySet.raw_repr
 #: The dispatch keys of a call on dense CPU tensors, with no mode, transform or subclass involved.
 PLAIN_CPU_KEYS = bits_of_keys(
@@ -45,8 +47,6 @@ LAYOUT_GETTERS = (
     *(f"aoti_torch_get_{name}" for name in ("device_type", "device_index", "dtype", "dim")),
     *(f"aoti_torch_get_{name}" for name in ("storage_offset", "storage_size", "sizes", "strides")),
 )
-#: A file that links them.
-EXTENSION_PATH = torch._C.__file__
 
 #: Inductor's allocator: ``(sizes, strides, dtype)``, as tuples. It skips the dispatcher.
 empty_strided_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
@@ -118,6 +118,11 @@ def overloads_of(target: object) -> list[Op]:
     if isinstance(target, torch._ops.OpOverloadPacket):
         return [getattr(target, name) for name in target.overloads()]
     return [target] if isinstance(target, Op) else []
+
+
+def tensor_arguments(op: Op) -> list[str]:
+    """The names of the arguments that are single tensors."""
+    return [each.name for each in op._schema.arguments if isinstance(each.type, torch.TensorType)]
 
 
 def writes_to_arguments(op: Op) -> bool:

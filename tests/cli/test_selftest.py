@@ -9,26 +9,30 @@ import torch
 
 from tests import standin
 from tests.processes import run_interpreter
-from torch_cann_ops import library
+from tests.records import RECORDS
+from torch_cann_ops import registry
 from torch_cann_ops.cli import cases, checks, report, selftest
 from torch_cann_ops.cli.comparing import as_list
 from torch_cann_ops.cpu import native
+from torch_cann_ops.explaining import typical_route
 from torch_cann_ops.npu import aclnn, current_chip
-from torch_cann_ops.routing import explaining, tables
+from torch_cann_ops.routing import tables
+from torch_cann_ops.samples.div import SUBNORMALS
+from torch_cann_ops.samples.grouped_quant_max import NONFINITE_AMAX
 from torch_cann_ops.transforms import autograd
 
 CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
-def every_case():
-    return cases.every_case()
+def every_trial():
+    return cases.every_trial()
 
 
 @pytest.fixture
-def select(every_case, monkeypatch):
+def select(every_trial, monkeypatch):
     """The checks on a device whose names match, without making the cases again."""
-    monkeypatch.setattr(cases, "every_case", lambda: every_case)
+    monkeypatch.setattr(cases, "every_trial", lambda: every_trial)
     return lambda device, pattern: named(checks.for_device(torch.device(device)), pattern)
 
 
@@ -43,8 +47,8 @@ def test_passes_on_the_cpu_without_numpy_or_tqdm(tmp_path):
     assert re.search(r"PASSED: 0 of \d{3,} cases failed on cpu\n$", done.stdout)
     assert re.search(r"^\[1/\d+\] baseline", done.stderr, re.MULTILINE)
     each = ", ".join(rf"{name}.* \d+/\d+" for name in (*native.instruction_sets(), "composite"))
-    for op in library.OPS:
-        assert re.search(f"  {op} +{each}", done.stdout)
+    for record in RECORDS:
+        assert re.search(f"  {record} +{each if record.is_opaque else 'composite'}", done.stdout)
 
 
 def test_a_change_in_pytorchs_internals_fails(select, monkeypatch):
@@ -54,23 +58,22 @@ def test_a_change_in_pytorchs_internals_fails(select, monkeypatch):
     assert check.run().status == "failed"
 
 
-def test_cases_cover_every_dtype_of_every_op(every_case):
-    for op, dtypes in explaining.DTYPES.items():
-        covered = {case.args[0].dtype for case in every_case if case.op == op}
-        assert covered >= set(dtypes) if dtypes else len(covered) >= 17
+def test_cases_cover_every_dtype_of_every_op(every_trial):
+    for op in registry.OPS.values():
+        covered = {trial.call.args[0].dtype for trial in every_trial if trial.op is op}
+        assert covered >= set(op.dtypes) if op.dtypes else len(covered) >= 17
 
 
-@pytest.mark.parametrize("op", library.OPS)
-def test_one_wrong_bit_in_the_last_output_fails(op, select, monkeypatch):
-    def wrong(*args, right=library.OPS[op].composite, **kwargs):
-        result = right(*args, **kwargs)
-        as_list(result)[-1].view(-1).view(torch.uint8)[0] ^= 1
+@pytest.mark.parametrize("record", RECORDS, ids=str)
+def test_one_wrong_element_in_the_last_output_fails(record, every_trial):
+    def wrong(*args, **kwargs):
+        result = record.op(*args, **kwargs)
+        as_list(result)[-1].view(-1).view(torch.uint8)[0] ^= 1 if record.is_opaque else 0x80
         return result
 
-    check = next(c for c in select(CPU, f"{op} of") if c.label.implementation == "composite")
-    assert check.run().status == "passed"
-    monkeypatch.setitem(library.OPS, op, library.OPS[op]._replace(composite=wrong))
-    assert re.match(r"output \d: 1 of \d+ elements differ", check.run().detail)
+    trial = next(trial for trial in every_trial if trial.op is record.facts)
+    assert checks._compare(trial, CPU).status == "passed"
+    assert re.match(r"output \d: 1 of \d+ elements", checks._compare(trial, CPU, wrong).detail)
 
 
 def with_planted_faults(device):
@@ -106,7 +109,7 @@ def test_passes_on_the_stand_in(select):
     assert not report.failures(results), output
     chip = current_chip()
     is_950 = chip.architecture == "950"
-    for question in (cases.SUBNORMAL_DIVISION, cases.NONFINITE_AMAX):
+    for question in (SUBNORMALS.text, NONFINITE_AMAX.text):
         assert (f"{question} No" in output) == is_950
     assert output.count("as the manual expects of this chip") == 2 * is_950
     assert f"run on this chip? {'Yes' if is_950 else 'It raised'}" in output
@@ -114,10 +117,11 @@ def test_passes_on_the_stand_in(select):
         chip.architecture in ("310P", "310B")
     )
     taken = {(label.name.split(":")[0], outcome.route) for label, outcome in results}
-    for op, dtypes in explaining.DTYPES.items():
-        for dtype in dtypes or ():
-            name = f"{op} of {dtype}".replace("torch.", "")
-            assert (name, explaining.plain_route(op, dtype, chip).engine) in taken
+    for op in registry.OPS.values():
+        for dtype in op.dtypes or ():
+            name = f"{op.name} of {dtype}".replace("torch.", "")
+            engine = typical_route(op, dtype, chip).engine
+            assert ((name, engine) in taken) == (engine != "refused")
 
 
 def outcome_of(check):

@@ -6,7 +6,6 @@ import torch
 
 from tests.aarch64 import emulated
 from tests.cpu.streaming import STREAMING_OPS, everything_streamed
-from torch_cann_ops import library
 from torch_cann_ops.cli.checks import poisoned_results
 from torch_cann_ops.cpu import native
 
@@ -48,7 +47,7 @@ def check_every_form(request, monkeypatch, threads):
             if isa != "neon" and record.name in STREAMING_OPS:
                 with threads(thread_count or 1), everything_streamed(kernels):
                     record.check(call, call(record.op), expected, f"{isa}, streamed")
-        record.check(call, call(library.OPS[record.name].composite), expected, "composite")
+        record.check(call, call(record.facts.composite), expected, "composite")
 
     with contextlib.ExitStack() as stack:
         modules = {isa: stack.enter_context(loaded(isa)) for isa in request.param}

@@ -6,7 +6,7 @@ import torch
 from tests import casts, shared_data
 from tests.records import BY_NAME, Call
 from tests.tensors import random_bits
-from torch_cann_ops import library
+from torch_cann_ops import registry
 
 QUANTIZE, DIV = BY_NAME["grouped_quant_max"], BY_NAME["div"]
 each_mode = pytest.mark.parametrize(("dst_type", "round_mode"), casts.MODES)
@@ -47,7 +47,7 @@ def test_vectors_from_cann(dst_type, round_mode):
         if (entry["dst_type"], entry["round_mode"]) == (dst_type, round_mode)
     )
     bits = torch.tensor([int(vector["bits"], 16) for vector in vectors], dtype=torch.uint32)
-    for kernel in (QUANTIZE.op, library.OPS[QUANTIZE.name].composite):
+    for kernel in (QUANTIZE.op, registry.OPS[QUANTIZE.name].composite):
         y, _ = one_group(bits.view(torch.float32), dst_type, round_mode)(kernel)
         assert y.view(torch.uint8)[0].tolist() == [vector["byte"] for vector in vectors]
 

@@ -10,12 +10,12 @@ import torch
 
 import torch_cann_ops
 from tests.processes import run_forked
-from tests.records import BY_NAME, RECORDS, Call
+from tests.records import BY_NAME, OPAQUE, Call
 from tests.tensors import assert_same_bits, random_bits
 
 
 def test_many_python_threads():
-    work = [(record, call) for record in RECORDS for call in record.samples()]
+    work = [(record, call) for record in OPAQUE for call in record.samples()]
     work += [(BY_NAME["argmin"], Call(torch.randn(300, 1000), dim)) for dim in (0, 1, None) * 9]
     with ThreadPoolExecutor(16) as pool:
         results = list(pool.map(lambda job: job[1](job[0].op), work))

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import torch_cann_ops
-from tests.records import BY_NAME, RECORDS, Call
+from tests.records import BY_NAME, OPAQUE, Call
 from tests.tensors import assert_same_bits, random_bits
 
-each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
+each_record = pytest.mark.parametrize("record", OPAQUE, ids=str)
 
 
 def each_tensor_replaced(call, replace):

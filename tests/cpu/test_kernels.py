@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from tests.records import RECORDS
+from tests.records import OPAQUE
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+@pytest.mark.parametrize("record", OPAQUE, ids=str)
 @pytest.mark.usefixtures("poisoned_memory")
 def test_every_form_matches_the_reference(record, check_every_form):
     for position, call in enumerate((*record.samples(), *record.edges())):

@@ -5,14 +5,14 @@ import torch
 
 from tests import standin
 from tests.npu.common import assert_no_leak, check, observe
-from tests.records import RECORDS
+from tests.records import OPAQUE
 from tests.tensors import as_list
 from torch_cann_ops import settings
 
 pytestmark = [
     pytest.mark.npu,
     pytest.mark.usefixtures("slow_paths_allowed"),
-    pytest.mark.parametrize("record", RECORDS, ids=str),
+    pytest.mark.parametrize("record", OPAQUE, ids=str),
 ]
 
 

@@ -10,7 +10,7 @@ import torch_cann_ops
 from tests import standin
 from tests.npu.common import check, in_private_format, soc
 from tests.processes import run_python
-from tests.records import BY_NAME, RECORDS, Call
+from tests.records import BY_NAME, OPAQUE, Call
 from tests.tensors import random_bits
 from torch_cann_ops.npu import aclnn, replay
 
@@ -47,7 +47,7 @@ def with_new_values(call):
     return Call(fresh.as_strided(x.shape, x.stride(), x.storage_offset()), *rest, **call.kwargs)
 
 
-@pytest.mark.parametrize("record", [r for r in RECORDS if "grouped" not in r.name], ids=str)
+@pytest.mark.parametrize("record", [r for r in OPAQUE if "grouped" not in r.name], ids=str)
 def test_a_second_call_uses_its_own_tensors(record):
     kept = []  # so that no address is used twice
     for call in itertools.chain(record.samples(), map(with_new_values, record.samples())):

@@ -8,12 +8,13 @@ import torch
 import torch_cann_ops as cann
 from tests import casts, standin
 from tests.npu.common import check, observe, soc
-from tests.records import BY_NAME, Call
+from tests.records import BY_NAME, OPAQUE, Call
 from tests.tensors import ALL_DTYPES, random_bits, random_values
 from torch_cann_ops import SlowPathError, SlowPathWarning, audit, explain, settings
 from torch_cann_ops.npu import current_chip
 from torch_cann_ops.routing import slow_paths
-from torch_cann_ops.routing.explaining import DTYPES
+
+DTYPES = {op.name: op.facts.dtypes for op in OPAQUE if "dynamic" not in op.name}
 
 pytestmark = pytest.mark.npu
 

@@ -7,59 +7,19 @@ from expecttest import Expect
 from tests.casts import to_numpy
 from tests.tensors import (
     FLOATS,
-    INTEGERS,
     THREAD_EDGES,
     VECTOR_EDGES,
     layouts,
     random_bits,
-    random_values,
 )
+from torch_cann_ops.samples.argmin import DTYPES, tied, with_nans
 
 from .base import BadCall, Call, Record
-
-DTYPES = (*FLOATS, *INTEGERS)
 
 
 def reference(x, dim=None, keepdim=False, *, out_dtype=None):
     index = np.argmin(to_numpy(x), axis=dim if x.dim() else None, keepdims=keepdim)
     return torch.tensor(np.array(index), dtype=out_dtype or torch.int64)
-
-
-def tied(shape, dtype):
-    """Few distinct values, so that the smallest comes up in many lanes; 0.0 ties with -0.0."""
-    values = torch.randint(0, 6, shape).to(dtype)
-    return torch.where((values == 0) & (torch.rand(shape) < 0.5), -values, values)
-
-
-def with_nans(shape, dtype):
-    """Infinities and rare NaNs of both signs; for integers, the ends of the range."""
-    if dtype in FLOATS:
-        special = torch.tensor([math.nan, -math.nan, -math.inf, math.inf]).to(dtype)
-    else:
-        special = torch.tensor([torch.iinfo(dtype).min, torch.iinfo(dtype).max] * 2, dtype=dtype)
-    rare = torch.rand(shape) < 2 / max((*shape, 8))
-    return torch.where(rare, special[torch.randint(4, shape)], random_values(shape, dtype))
-
-
-def samples():
-    for dtype in DTYPES:
-        yield Call(tied((5, 37), dtype), 1)
-        yield Call(with_nans((9, 35), dtype), 0)
-    for x in layouts((3, 4, 5), torch.float32, tied):
-        yield from (Call(x, dim) for dim in (None, 0, 1, -1))
-    x = random_values((4, 1, 6), torch.float32)
-    yield Call(x)
-    yield Call(x, 1)
-    yield Call(x, None, True)
-    yield Call(x, -3, True)
-    yield Call(x, 2, out_dtype=torch.int32)
-    yield Call(x, None, out_dtype=torch.int64)
-    yield from (Call(torch.tensor(2.0), dim, True) for dim in (None, 0, -1))
-    yield Call(torch.empty(0, 3), 1)
-    yield Call(torch.empty(2, 3, 0), 1, True)
-    yield Call(random_values((2, 1, 2, 2, 3, 2, 1, 2, 2, 2), torch.float64), 4)
-    yield Call(torch.tensor([2**24 + 1, 2**24]))
-    yield Call(torch.tensor([2**24 + 1, 2**24], dtype=torch.int32))
 
 
 def edges():
@@ -137,4 +97,4 @@ def bad_calls():
     )
 
 
-RECORD = Record("argmin", reference, samples, edges, bad_calls)
+RECORD = Record("argmin", reference, bad_calls, edges)

@@ -3,14 +3,12 @@ import torch
 from expecttest import Expect
 
 from tests.tensors import (
-    ALL_DTYPES,
     DTYPE_OF_EACH_SIZE,
     THREAD_EDGES,
     VECTOR_EDGES,
     from_bytes,
     layouts,
     random_bits,
-    random_values,
     to_bytes,
 )
 
@@ -21,22 +19,6 @@ def reference(x, shape):
     have = [1] * (len(shape) - x.dim()) + list(x.shape)
     shape = [old if new == -1 else new for old, new in zip(have, shape, strict=True)]
     return from_bytes(np.broadcast_to(to_bytes(x).numpy(), (*shape, x.element_size())), x.dtype)
-
-
-def samples():
-    for x in layouts((3, 1, 4), torch.float32):
-        yield Call(x, [2, 3, 5, 4])
-    x = random_values((2, 3), torch.float32)
-    yield from (Call(x, shape) for shape in ([2, 3], [-1, -1], [-1, 4, -1, 3], [0, 2, 3]))
-    yield Call(x.T, [3, 2])
-    yield Call(torch.tensor(1.5), [])
-    yield Call(torch.tensor(1.5), [2, 3])
-    yield Call(torch.ones(2, 1), [2, 0])
-    yield Call(torch.ones(0, 1), [-1, 3])
-    yield Call(random_values((2, 1) * 5, torch.float32), [2] * 10)
-    for dtype in ALL_DTYPES:
-        yield Call(random_bits((3, 1), dtype), [2, 3, 5])
-        yield Call(random_bits((5, 3), dtype).T, [2, 3, 5])
 
 
 def edges():
@@ -121,6 +103,4 @@ def bad_calls():
     )
 
 
-RECORD = Record(
-    "broadcast_to", reference, samples, edges, bad_calls, copies_bits=True, differentiable=(0,)
-)
+RECORD = Record("broadcast_to", reference, bad_calls, edges)

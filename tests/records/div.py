@@ -7,6 +7,7 @@ from expecttest import Expect
 
 from tests.casts import round_to, to_numpy
 from tests.tensors import FLOATS, THREAD_EDGES, VECTOR_EDGES, layouts, random_bits, random_values
+from torch_cann_ops.samples.tensors import away_from_zero
 
 from .base import BadCall, Call, Record
 
@@ -16,29 +17,6 @@ def reference(x, divisor, *, out_dtype=None):
     tile = [1] * (x.dim() - divisor.dim()) + list(divisor.shape)
     repeats = [length // max(period, 1) for length, period in zip(x.shape, tile, strict=True)]
     return round_to(to_numpy(x) / np.tile(to_numpy(divisor), repeats), out_dtype or x.dtype)
-
-
-def away_from_zero(shape, dtype):
-    return ((torch.rand(shape) + 0.5) * (torch.randint(2, shape) * 2 - 1)).to(dtype)
-
-
-def samples():
-    def call(shape, tile, dtype=torch.float32, divisor_dtype=torch.float32, **kwargs):
-        return Call(random_values(shape, dtype), away_from_zero(tile, divisor_dtype), **kwargs)
-
-    for x in layouts((2, 4, 6), torch.float32):
-        yield Call(x, away_from_zero((2, 3), torch.float32))
-    for divisor in layouts((2, 2, 3), torch.float32, away_from_zero):
-        yield Call(random_values((2, 4, 6), torch.float32), divisor)
-    yield from (call((4, 6), tile) for tile in ((), (1,), (6,), (4, 1), (4, 6), (2, 6), (4, 2)))
-    yield call((), ())
-    yield call((0, 4), (3, 2))
-    yield call((0, 4), (0, 4))
-    yield call((4,) * 5, (2,) * 5)
-    yield call((2,) * 10, (2, 1) * 5)
-    for dtype, divisor_dtype in itertools.product(FLOATS, FLOATS):
-        yield call((4, 10), (2, 5), dtype, divisor_dtype)
-        yield call((4, 10), (10,), dtype, dtype, out_dtype=divisor_dtype)
 
 
 def edges():
@@ -176,4 +154,4 @@ def bad_calls():
     )
 
 
-RECORD = Record("div", reference, samples, edges, bad_calls, differentiable=(0, 1))
+RECORD = Record("div", reference, bad_calls, edges)

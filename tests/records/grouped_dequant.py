@@ -6,6 +6,7 @@ from expecttest import Expect
 
 from tests import casts
 from tests.tensors import FLOATS, random_bits
+from torch_cann_ops.samples.grouped_dequant import every_code
 
 from . import groups
 from .base import BadCall, Call, Record
@@ -18,19 +19,6 @@ def reference(y, scale, group_list, *, out_dtype=None, group_list_type=0, padded
     values = casts.decode(y.view(torch.uint8).numpy(), DST_TYPES[y.dtype])
     scales = groups.row_scales(y, scale, group_list, group_list_type)
     return casts.round_to(np.where(scales == 0, 0, values / scales), out_dtype or torch.float32)
-
-
-def every_code(dtype, rows):
-    return torch.arange(256, dtype=torch.uint8).repeat(rows, 1).view(dtype)
-
-
-def samples():
-    yield from groups.samples(torch.uint8, random_bits)
-    for dtype in DST_TYPES:
-        yield Call(random_bits((5, 4), dtype).T, *groups.random_groups(4, 2))
-        for out_dtype in FLOATS:
-            scale, ends = torch.tensor([1.0, 0.0, 3.3]), torch.tensor([1, 2, 3])
-            yield Call(every_code(dtype, 4), scale, ends, out_dtype=out_dtype, padded=True)
 
 
 def edges():
@@ -83,4 +71,4 @@ def bad_calls():
     )
 
 
-RECORD = Record("grouped_dequant", reference, samples, edges, bad_calls, may_stay_on_cpu=(2,))
+RECORD = Record("grouped_dequant", reference, bad_calls, edges)

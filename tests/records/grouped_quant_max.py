@@ -25,20 +25,6 @@ def reference(
     return y.view(casts.TORCH_DTYPES[dst_type]), torch.from_numpy(amax).to(x.dtype)
 
 
-def samples():
-    yield from groups.samples(torch.float32, random_values)
-    for dtype in DTYPES:
-        for dst_type, round_mode in casts.MODES:
-            x = random_values((9, 37), dtype)
-            yield Call(x, *groups.random_groups(9, 4), round_mode, dst_type)
-    x = random_values((4, 5), torch.bfloat16)
-    for dst_type in (34, 290, 291, 292, torch.float8_e5m2, torch.float8_e4m3fn):
-        yield Call(x, *groups.random_groups(4, 2), dst_type=dst_type)
-    x = torch.tensor([[1.0, -0.0], [math.nan, 2.0], [-math.inf, 3.0], [math.nan, -4.0]])
-    for dst_type, round_mode in casts.MODES:
-        yield Call(x, torch.ones(3), torch.tensor([1, 2, 3]), round_mode, dst_type, padded=True)
-
-
 def edges():
     for dtype in DTYPES:
         for position, call in enumerate(groups.edges(dtype, random_values)):
@@ -157,4 +143,4 @@ def bad_calls():
     )
 
 
-RECORD = Record("grouped_quant_max", reference, samples, edges, bad_calls, may_stay_on_cpu=(2,))
+RECORD = Record("grouped_quant_max", reference, bad_calls, edges)

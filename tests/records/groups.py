@@ -1,9 +1,9 @@
 """What the records of the two grouped ops share."""
 
 import numpy as np
-import torch
 
 from tests.tensors import THREAD_EDGES, VECTOR_EDGES, layouts
+from torch_cann_ops.samples.groups import random_groups
 
 from .base import Call
 
@@ -19,35 +19,6 @@ def row_scales(data, scale, group_list, group_list_type):
     for rows, value in zip(row_slices(group_list, group_list_type), scale.tolist(), strict=True):
         scales[rows] = value
     return scales
-
-
-def random_groups(rows, count):
-    """A scale and a list of end rows for uneven groups."""
-    ends = torch.randint(rows + 1, (count,)).sort().values
-    ends[-1] = rows
-    return torch.rand(count) * 100 + 0.1, ends
-
-
-def samples(dtype, make):
-    """Calls that cover layouts and ways to give groups, with the data first."""
-    scale, ends = torch.tensor([2.0, 0.5, 30.0]), torch.tensor([2, 2, 6])
-    for data in layouts((6, 3, 5), dtype, make):
-        yield Call(data, scale, ends)
-    data = make((6, 7), dtype)
-    yield Call(data, scale, ends.int())
-    yield Call(data, scale[:1], ends[2:])
-    yield Call(data, torch.tensor([0.0, 1.0, -3.0]), ends)
-    yield Call(data, scale.repeat_interleave(2)[::2], ends.repeat_interleave(2)[::2])
-    yield Call(data, scale, torch.tensor([0, 6, 0]), group_list_type=1)
-    yield Call(data, scale, torch.tensor([1, 2, 3], dtype=torch.int32), group_list_type=1)
-    yield Call(data, scale, torch.tensor([1, 3, 4]), padded=True)
-    yield Call(data, scale, torch.tensor([1, 0, 2]), group_list_type=1, padded=True)
-    yield Call(data, scale, torch.tensor([0, 0, 0]), padded=True)
-    yield Call(data, scale, ends, padded=True)
-    yield Call(make((0, 7), dtype), scale, torch.tensor([0, 0, 0]))
-    yield Call(make((6, 0), dtype), scale, ends)
-    yield Call(make((6, 1, 2, 1, 2, 1, 2, 1, 2, 2), dtype), scale, ends)
-    yield Call(make((500, 3), dtype), *random_groups(500, 400))
 
 
 def edges(dtype, make):

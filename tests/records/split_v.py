@@ -5,16 +5,15 @@ import torch
 from expecttest import Expect
 
 from tests.tensors import (
-    ALL_DTYPES,
     DTYPE_OF_EACH_SIZE,
     THREAD_EDGES,
     VECTOR_EDGES,
     from_bytes,
     layouts,
     random_bits,
-    random_values,
     to_bytes,
 )
+from torch_cann_ops.samples.split_v import with_tensors
 
 from .base import BadCall, Call, Record
 
@@ -24,20 +23,6 @@ def reference(x, size_splits, dim=0):
     sizes[sizes == -1] = x.shape[dim] - sizes[sizes != -1].sum()
     pieces = np.split(to_bytes(x).numpy(), sizes.cumsum()[:-1], dim)
     return [from_bytes(piece, x.dtype) for piece in pieces]
-
-
-def samples():
-    for x in layouts((4, 5, 6), torch.float32):
-        yield from (Call(x, [1, -1, 2], dim) for dim in (0, 1, -1))
-    x = random_values((6, 4), torch.float32)
-    yield from (Call(x, sizes) for sizes in ([6], [-1], [0, 6, 0], [6, -1], [1] * 6))
-    yield Call(random_values((70,), torch.float32), [1] * 70)
-    yield Call(torch.ones(0, 3), [1, 2], 1)
-    yield Call(torch.ones(0, 3), [0, -1])
-    yield Call(random_values((2, 1, 2, 2, 3, 2, 1, 2, 2, 2), torch.float32), [1, 2], 4)
-    for dtype in ALL_DTYPES:
-        yield Call(random_bits((3, 5), dtype), [2, 3], 1)
-        yield Call(random_bits((3, 5), dtype).T, [2, 3], 0)
 
 
 def edges():
@@ -133,17 +118,10 @@ def bad_dim_calls():
 
 
 def dynamic_record(name, dim_in_tensor, *more_bad_calls):
-    """The static op's samples and bad calls, with their sizes and dim moved into tensors."""
+    """The static op's edges and bad calls, with their sizes and dim moved into tensors."""
 
-    def convert(call, dtype=torch.int64):
-        x, sizes, dim = (*call.args, 0)[:3]
-        sizes = sizes if isinstance(sizes, torch.Tensor) else torch.tensor(sizes, dtype=dtype)
-        if dim_in_tensor and not isinstance(dim, torch.Tensor):
-            dim = torch.tensor(dim if dtype == torch.int64 else [dim], dtype=dtype)
-        return Call(x, sizes, dim)
-
-    def make_samples():
-        return map(convert, samples(), itertools.cycle([torch.int64, torch.int32]))
+    def convert(call):
+        return Call(*with_tensors(call, dim_in_tensor).args)
 
     def make_edges():
         return map(convert, itertools.islice(edges(), 0, None, 50))
@@ -152,20 +130,11 @@ def dynamic_record(name, dim_in_tensor, *more_bad_calls):
         for make in (bad_calls, *more_bad_calls):
             yield from (BadCall(convert(bad.call), bad.message, bad.error) for bad in make())
 
-    return Record(
-        name,
-        reference,
-        make_samples,
-        make_edges,
-        make_bad_calls,
-        copies_bits=True,
-        differentiable=(0,),
-        may_stay_on_cpu=(1, 2),
-    )
+    return Record(name, reference, make_bad_calls, make_edges)
 
 
 RECORDS = [
-    Record("split_v", reference, samples, edges, bad_calls, copies_bits=True, differentiable=(0,)),
+    Record("split_v", reference, bad_calls, edges),
     dynamic_record("split_v_dynamic", False, bad_dynamic_calls),
     dynamic_record("split_v_dynamic_dim", True, bad_dynamic_calls, bad_dim_calls),
 ]

@@ -14,7 +14,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 
 import torch_cann_ops as ops
 import torch_cann_ops.distributed
-from tests.records import BY_NAME, RECORDS, BadCall, Call
+from tests.records import BY_NAME, OPAQUE, RECORDS, BadCall, Call
 from tests.tensors import as_list, assert_same_bits, from_bytes, to_bytes
 
 from .calls import DIFFERENTIABLE, bind, float_samples, replace, spread, weights_like
@@ -54,6 +54,14 @@ def distribute(record, call, mesh, *placements):
     return replace(call, positions, [shard(call.args[p], mesh, where) for p, where in pairs])
 
 
+def assert_matches(record, call, results, wanted=None, note=""):
+    wanted = call(record.reference) if wanted is None else wanted
+    if record.is_opaque:
+        assert_shards_match(results, wanted, f"{call} {note}")
+    else:
+        record.compare(call, [result.full_tensor() for result in as_list(results)], wanted, note)
+
+
 def assert_shards_match(results, wanted, note=""):
     for result, want in zip(as_list(results), as_list(wanted), strict=True):
         assert (result.shape, result.dtype) == (want.shape, want.dtype), note
@@ -68,7 +76,7 @@ def results_match_the_reference(record, mesh):
         want = call(record.reference)
         for placements in shardings(call.args[0], mesh):
             result = distribute(record, call, mesh, placements)(record.function)
-            assert_shards_match(result, want, f"{call} {placements}")
+            assert_matches(record, call, result, want, placements)
 
 
 def bad_calls_are_refused_in_the_same_words(record, mesh):
@@ -103,7 +111,7 @@ def compiled_calls_match_the_reference(record, mesh):
     torch.compiler.reset()
     whole = torch.Tag.dynamic_output_shape not in record.op.tags
     result = sharded(torch.compile(record.function, backend="aot_eager", fullgraph=whole))
-    assert_shards_match(result, call(record.reference))
+    assert_matches(record, call, result)
 
 
 def collectives_are_counted(mesh):
@@ -121,7 +129,7 @@ def collectives_are_counted(mesh):
         ("grouped_quant_max", Call(x, *groups), [0, 1, 1, 1]),
         ("grouped_dequant", Call(codes, *groups), [0, 0, 0, 0]),
     ]
-    assert {name for name, _, _ in cases} == {*BY_NAME}
+    assert {name for name, _, _ in cases} == {record.name for record in OPAQUE}
     others = [Replicate()] * (mesh.ndim - 1)
     for name, call, counts in cases:
         for placement, count in zip([Replicate(), *map(Shard, range(3))], counts, strict=True):

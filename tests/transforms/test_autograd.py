@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 import torch_cann_ops as ops
 from tests.records import BY_NAME
 from tests.tensors import as_list, assert_same_bits
-from torch_cann_ops import library
+from torch_cann_ops import registry
 
 from .calls import (
     bind,
@@ -190,7 +190,7 @@ def test_a_constant_divisor_does_not_keep_x_alive():
 @pytest.mark.parametrize("form", ["op", "composite"])
 def test_results_that_are_not_differentiable_keep_no_graph(name, form):
     record = BY_NAME[name]
-    kernel = record.op if form == "op" else library.OPS[name].composite
+    kernel = record.op if form == "op" else registry.OPS[name].composite
     for call in spread(record.samples(), 20):
         positions = [p for p in tensor_positions(call) if call.args[p].is_floating_point()]
         function, operands = bind(kernel, call, positions)

@@ -8,14 +8,15 @@ from unittest import mock
 
 import torch
 
-from .. import _torch_private, library
+from .. import _torch_private
 from ..cpu import native, results
 from ..npu import current_chip
-from ..routing import tables
-from ..routing.auditing import audit
+from ..registry import OpaqueOp
+from ..routing.routes import Route
 from ..routing.settings import settings
+from ..samples.calls import Question
 from . import cases, features, probes
-from .cases import Case
+from .cases import Trial
 from .comparing import as_list, difference, move
 from .doctor import name_of_isa
 
@@ -39,17 +40,19 @@ class Check(NamedTuple):
 
 
 def for_device(device: torch.device) -> list[Check]:
-    every_case = cases.every_case()
+    trials = cases.every_trial()
     if device.type == "npu":
-        return [*(_on_npu(case, device) for case in every_case), *_probes(device)]
+        taken = (trial for trial in trials if _route(trial).engine != "refused")
+        return [*(_on_npu(trial, device) for trial in taken), *_probes(device)]
     if device.type != "cpu":
-        return [_check(case, "composite", _compare, device) for case in every_case]
+        return [_check(trial, "composite", _compare, device) for trial in trials]
     on_each_isa = [
-        _check(case, name_of_isa(isa), _on_cpu, isa)
+        _check(trial, name_of_isa(isa), _on_cpu, isa)
         for isa in native.instruction_sets()
-        for case in every_case
+        for trial in trials
+        if isinstance(trial.op, OpaqueOp)
     ]
-    composite = [_check(case, "composite", _on_cpu, None) for case in every_case]
+    composite = [_check(trial, "composite", _on_cpu, None) for trial in trials]
     return [*on_each_isa, *composite, *map(_feature, features.FEATURES)]
 
 
@@ -61,39 +64,39 @@ def _feature(name: str) -> Check:
     return Check(Label(name, "this PyTorch", name, None), run)
 
 
-def _check(case: Case, implementation: str, run: Callable[..., Outcome], *args: Any) -> Check:
-    label = Label(case.name, case.op, implementation, None)
-    return Check(label, functools.partial(run, case, *args))
+def _check(trial: Trial, implementation: str, run: Callable[..., Outcome], *args: Any) -> Check:
+    label = Label(trial.name, trial.op.name, implementation, None)
+    return Check(label, functools.partial(run, trial, *args))
 
 
 def _compare(
-    case: Case,
+    trial: Trial,
     device: torch.device,
     function: Callable[..., Any] | None = None,
     excused: int | None = None,
 ) -> Outcome:
     """The values of the output whose index is ``excused`` may differ."""
-    function = function or getattr(torch.ops.cann, case.op)
-    results = as_list(function(*(move(value, device) for value in case.args), **case.kwargs))
-    expected = as_list(case.expected)
-    if len(results) != len(expected):
-        return Outcome("failed", f"{len(results)} outputs, not {len(expected)}")
-    copies = case.op.startswith(("broadcast_to", "split_v"))
+    args = (move(value, device) for value in trial.call.args)
+    results = as_list((function or trial.op.overload)(*args, **trial.call.kwargs))
+    if len(results) != len(trial.expected):
+        return Outcome("failed", f"{len(results)} outputs, not {len(trial.expected)}")
     outcome = Outcome("passed")
-    for index, (got, want) in enumerate(zip(results, expected, strict=True)):
+    for index, (got, want) in enumerate(zip(results, trial.expected, strict=True)):
         if got.device.type != device.type or not got.is_contiguous():
             return Outcome("failed", f"output {index} is on {got.device}, strides {got.stride()}")
-        if found := difference(got, want, nan_payloads=copies):
-            if index != excused or (got.dtype, got.shape) != (want.dtype, want.shape):
+        if (got.dtype, got.shape) != (want.dtype, want.shape):
+            return Outcome("failed", f"output {index}: {difference(got, want)}")
+        if found := trial.mismatch(index, got):
+            if index != excused:
                 return Outcome("failed", f"output {index}: {found}")
             outcome = Outcome("finding", found)
     return outcome
 
 
-def _on_cpu(case: Case, isa: str | None) -> Outcome:
+def _on_cpu(trial: Trial, isa: str | None) -> Outcome:
     """With no instruction set, runs the composite form."""
     with _cpu_kernels(isa or native.isa):
-        return _compare(case, torch.device("cpu"), None if isa else library.OPS[case.op].composite)
+        return _compare(trial, torch.device("cpu"), None if isa else trial.op.composite)
 
 
 def poisoned_results() -> contextlib.AbstractContextManager[Any]:
@@ -114,27 +117,25 @@ def _cpu_kernels(isa: str) -> Iterator[None]:
         yield
 
 
-def _on_npu(case: Case, device: torch.device) -> Check:
-    chip, question = current_chip(), case.question
-    kernel = getattr(tables, case.op.upper(), None)
-    if question is None and kernel and chip.architecture in kernel.undocumented:
-        question = f"Does {kernel.entry_point} work on this chip, which its manual omits?"
-    # The two differences that the manual allows the 950.
-    excused = None
-    if question == cases.SUBNORMAL_DIVISION and chip.architecture in tables.FLUSHES_SUBNORMALS:
-        excused = 0
-    elif question == cases.NONFINITE_AMAX and chip.architecture in tables.SATURATES_16_BIT_AMAX:
-        excused = 1
+def _route(trial: Trial) -> Route:
+    return trial.op.route(current_chip(), *trial.call.args, **trial.call.kwargs)
+
+
+def _on_npu(trial: Trial, device: torch.device) -> Check:
+    architecture, asks, kernel = current_chip().architecture, trial.asks, trial.op.cann_kernel
+    if asks is None and kernel and architecture in kernel.undocumented:
+        asks = Question(f"Does {kernel.entry_point} work on this chip, which its manual omits?")
+    excused = asks.output if asks and architecture in asks.expect_no_on else None
 
     def run() -> Outcome:
-        with settings(slow_path="allow"), audit(chip.name) as report:
-            outcome = _compare(case, device, excused=excused)
-        (route,) = report
-        if outcome.status == "finding" and route.engine != "ai_core":
+        with settings(slow_path="allow"):
+            outcome = _compare(trial, device, excused=excused)
+        engine = _route(trial).engine
+        if outcome.status == "finding" and engine != "ai_core":
             outcome = outcome._replace(status="failed")
-        return outcome._replace(route=route.engine)
+        return outcome._replace(route=engine)
 
-    return Check(Label(case.name, case.op, "npu", question), run)
+    return Check(Label(trial.name, trial.op.name, "npu", asks.text if asks else None), run)
 
 
 def _probes(device: torch.device) -> Iterator[Check]:

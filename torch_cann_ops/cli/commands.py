@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from ..routing import chips, support
-from . import doctor, selftest
+from ..routing import chips
+from . import doctor, selftest, support
 
 _ENGINES = """\
 Engines: ai_core is CANN's kernel on the AI Core, and composite is several AI Core ops in its place.

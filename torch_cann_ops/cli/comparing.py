@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .reference import as_bytes
+from ..samples.tensors import as_bytes
 
 
 def move(value: Any, device: torch.device | str) -> Any:
@@ -34,6 +34,18 @@ def difference(got: Tensor, want: Tensor, *, nan_payloads: bool = False) -> str 
     differs = (as_bytes(got) != as_bytes(want)).any(-1)
     if not nan_payloads and want.is_floating_point() and want.itemsize > 1:
         differs &= ~(got.isnan() & want.isnan())
+    return _describe(differs, got, want)
+
+
+def excess_error(got: Tensor, exact: Tensor, tolerance: float) -> str | None:
+    """How a result is further from its float64 value than ``PlainOp.tolerance`` allows."""
+    got, info = move(got.detach(), "cpu"), torch.finfo(got.dtype)
+    relative = tolerance * min(info.eps, torch.finfo(torch.float32).eps) + info.eps / 2
+    close = torch.isclose(got.double(), exact, relative, info.smallest_normal * info.eps)
+    return _describe(~close, got, exact)
+
+
+def _describe(differs: Tensor, got: Tensor, want: Tensor) -> str | None:
     if not differs.any():
         return None
     examples = (

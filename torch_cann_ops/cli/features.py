@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..functional import div, split_v
+from ..ops.div import div
+from ..ops.split_v import split_v
 from ..scaling import DelayedScaling, update_scales
 
 

@@ -12,7 +12,7 @@ import torch
 
 from .. import composite
 from ..npu import aclnn, symbols
-from . import reference
+from ..samples import broadcast_to, div, grouped_quant_max
 from .comparing import difference, move
 
 Probe = Callable[[torch.device], str | None]
@@ -53,7 +53,7 @@ def _float16_division(device: torch.device) -> str | None:
     divisor = x.flip(0)
     tensors = [move(tensor, device) for tensor in (x, divisor, torch.zeros_like(x))]
     aclnn.launch(_OP, "aclnnDiv", *map(aclnn.describe, tensors))
-    return difference(tensors[-1], reference.div(x, divisor))
+    return difference(tensors[-1], div.reference(x, divisor))
 
 
 def _empty_piece(device: torch.device) -> str | None:
@@ -68,7 +68,7 @@ def _broadcast(dtype: torch.dtype, device: torch.device) -> str | None:
     x = torch.arange(8).to(dtype)
     out = move(torch.zeros(4, 8, dtype=dtype), device)
     aclnn.launch(_OP, "aclnnInplaceCopy", aclnn.describe(out), aclnn.describe(move(x, device)))
-    return difference(out, reference.broadcast_to(x, out.shape))
+    return difference(out, broadcast_to.reference(x, out.shape))
 
 
 def _large_float8_copy(device: torch.device) -> str | None:
@@ -85,7 +85,7 @@ def _private_format(device: torch.device) -> str | None:
 def _quantizer(groups: int, device: torch.device) -> str | None:
     x = torch.linspace(-400, 400, groups * 32).view(groups, 32)
     inputs = x, torch.ones(groups), torch.arange(1, groups + 1)
-    want_y, want_amax = reference.grouped_quant_max(*inputs, "rint", 36)
+    want_y, want_amax = grouped_quant_max.reference(*inputs, "rint", 36)
     y, amax = move(torch.zeros_like(want_y), device), torch.zeros(groups).to(device)
     aclnn.launch(
         _OP,
@@ -104,7 +104,7 @@ def _composite_quantizer(device: torch.device) -> str | None:
     inputs = x, torch.ones(1), torch.tensor([1])
     x, scale, ends = (tensor.to(device) for tensor in inputs)
     y, amax = composite.grouped_quant_max.kernel(x, scale, ends, "rint", 36)
-    want_y, want_amax = reference.grouped_quant_max(*inputs, "rint", 36)
+    want_y, want_amax = grouped_quant_max.reference(*inputs, "rint", 36)
     return difference(y, want_y) or difference(amax, want_amax)
 
 

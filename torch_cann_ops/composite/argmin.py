@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from .. import meta
+from ..meta import argmin as meta
 
 
 def kernel(
@@ -11,7 +11,7 @@ def kernel(
     *,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    shape, dtype, dim = meta.argmin.check(x, dim, keepdim, out_dtype)
+    shape, dtype, dim = meta.check(x, dim, keepdim, out_dtype)
     if dim is None:
         x, dim = x.reshape(-1), 0
     # Widened because ONNX Runtime lacks narrow types, and Inductor's 8-bit argmin is wrong.

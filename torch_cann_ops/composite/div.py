@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import meta
+from ..meta import div as meta
 from ..meta.common import known
 from .copying import as_constant
 
@@ -39,8 +39,8 @@ def round_once(value: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
-    dtype = meta.div.check(x, divisor, out_dtype)
-    wide = meta.div.compute_dtype(x, divisor)
+    dtype = meta.check(x, divisor, out_dtype)
+    wide = meta.compute_dtype(x, divisor)
     x_shape, divisor_shape = as_broadcast(x.shape, divisor.shape)
     quotient = x.to(wide).reshape(x_shape) / divisor.to(wide).reshape(divisor_shape)
     # Flattening gives dims of length 1 the strides that the Meta rule promises.

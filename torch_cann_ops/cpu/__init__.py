@@ -1,4 +1,4 @@
-"""CPU kernels: check each layout once, allocate the result, and hand pointers to csrc/cpu."""
+"""CPU kernels: check the call, allocate the result, and hand pointers to csrc/cpu."""
 
 from . import argmin, broadcast_to, div, grouped_dequant, grouped_quant_max, split_v
 

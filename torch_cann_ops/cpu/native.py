@@ -18,8 +18,8 @@ _DTYPES = (
 CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
 _OPAQUE = len(_DTYPES)
 
-#: An input's dtype code, item size, shape and strides. A kernel takes them after its address.
-Layout = tuple[int, int, torch.Size, tuple[int, ...]]
+#: An input as a kernel takes it: its address, dtype code, item size, shape and strides.
+Operand = tuple[int, int, int, torch.Size, tuple[int, ...]]
 
 
 def load(isa: str) -> ModuleType:
@@ -53,7 +53,7 @@ isa = _choose()
 kernels = load(isa)
 
 
-def describe(op: str, name: str, x: Tensor) -> Layout:
+def describe(op: str, name: str, x: Tensor) -> Operand:
     check_storage(op, name, x)
     dtype = x.dtype
-    return CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()
+    return x.data_ptr(), CODES.get(dtype, _OPAQUE), dtype.itemsize, x.shape, x.stride()

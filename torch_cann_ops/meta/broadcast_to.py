@@ -2,17 +2,13 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from .common import Shape, allocate, check_tensor, known, remembered, require
+from .common import Shape, allocate, check_tensor, known, require
 
 
 def check(x: Tensor, shape: Sequence[int]) -> Shape:
     """The result's shape, with each -1 resolved."""
     check_tensor("broadcast_to", "x", x)
-    return _infer(x.shape, tuple(shape))
-
-
-@remembered
-def _infer(x_shape: Shape, shape: Shape) -> Shape:
+    x_shape = x.shape
     new_dims = len(shape) - len(x_shape)
     if new_dims < 0:
         raise RuntimeError(

@@ -1,8 +1,7 @@
 """Checks that several ops share. Errors read "op: argument is value, but rule"."""
 
-import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,21 +12,6 @@ FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 INDEX_DTYPES = (torch.int64, torch.int32)
 
 Shape = tuple[int, ...]
-Inference = TypeVar("Inference", bound=Callable[..., Any])
-
-
-def remembered(infer: Inference) -> Inference:
-    """Cache a pure function of sizes, which would otherwise be most of the cost of a small call."""
-    cached = functools.lru_cache(maxsize=256)(infer)
-
-    def look_up(*args: Any) -> Any:
-        try:
-            return cached(*args)
-        except TypeError:  # symbolic sizes have no hash
-            pass
-        return infer(*args)
-
-    return cast(Inference, look_up)
 
 
 def require(
@@ -113,12 +97,8 @@ def check_storage(op: str, name: str, tensor: Tensor) -> None:
 
 def span(tensor: Tensor) -> int:
     """How many elements of its storage a non-empty tensor covers, from its first to its last."""
-    return _span(tensor.shape, tensor.stride())
-
-
-@remembered
-def _span(shape: Shape, strides: Shape) -> int:
-    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in steps)
 
 
 def check_out_dtype(op: str, out_dtype: torch.dtype, dtypes: Collection[torch.dtype]) -> None:
@@ -145,6 +125,11 @@ def allocate(op: str, like: Tensor, shape: Sequence[int], dtype: torch.dtype) ->
         what = f"a {dtype} result of shape {abridged(shape)}"
         error.args = (f"{op}: cannot allocate {what}: {error}",)
         raise
+
+
+def aligned(tile: Sequence[int], rank: int) -> list[int]:
+    """The shape with leading dims of length 1 added, up to ``rank`` dims."""
+    return [1] * (rank - len(tile)) + [*tile]
 
 
 def contiguous_strides(shape: Sequence[int]) -> Shape:

@@ -8,7 +8,6 @@ from .common import (
     check_device,
     check_out_dtype,
     check_tensor,
-    remembered,
     require,
 )
 
@@ -25,7 +24,6 @@ def check(x: Tensor, divisor: Tensor, out_dtype: torch.dtype | None) -> torch.dt
     return out_dtype
 
 
-@remembered
 def _check_tiling(shape: Shape, tile: Shape) -> None:
     if len(tile) > len(shape):
         raise RuntimeError(

@@ -15,7 +15,6 @@ from .common import (
     check_tensor,
     dtype_error,
     known,
-    remembered,
     require,
     wrap_dim,
 )
@@ -24,7 +23,29 @@ from .common import (
 def check(x: Tensor, size_splits: Sequence[int], dim: int) -> tuple[Shape, int, Sequence[Shape]]:
     """The sizes with any -1 resolved, the non-negative dim, and the pieces' shapes."""
     check_tensor("split_v", "x", x)
-    return _infer(x.shape, tuple(size_splits), dim)
+    shape = (*x.shape,)
+    _check_not_empty(shape, len(size_splits))
+    dim = wrap_dim("split_v", dim, len(shape))
+    length, sizes = shape[dim], list(size_splits)
+    rest = [position for position, size in enumerate(sizes) if known(size == -1)]
+    if len(rest) > 1:
+        raise RuntimeError(
+            f"split_v: size_splits is {abridged(sizes)}, but at most one size may be -1"
+        )
+    for position, size in enumerate(sizes):
+        if position not in rest:
+            _check_size(position, size)
+    total = sum(sizes) + len(rest)
+    require(
+        total <= length if rest else total == length,
+        lambda: (
+            f"split_v: size_splits is {abridged(size_splits)} and totals {total}, but must total "
+            f"{'at most ' if rest else ''}{length}, the length of dim {dim} of x"
+        ),
+    )
+    if rest:
+        sizes[rest[0]] = length - total
+    return tuple(sizes), dim, _piece_shapes(shape, sizes, dim)
 
 
 def check_dynamic(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
@@ -76,32 +97,6 @@ def dynamic_rule(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[
         return allocate_pieces(x, [tuple(unbacked() for _ in x.shape) for _ in pieces])
     dim = wrap_dim("split_v", dim, x.dim())
     return allocate_pieces(x, _piece_shapes(x.shape, [unbacked() for _ in pieces], dim))
-
-
-@remembered
-def _infer(shape: Shape, size_splits: Shape, dim: int) -> tuple[Shape, int, Sequence[Shape]]:
-    _check_not_empty(shape, len(size_splits))
-    dim = wrap_dim("split_v", dim, len(shape))
-    length, sizes = shape[dim], list(size_splits)
-    rest = [position for position, size in enumerate(sizes) if known(size == -1)]
-    if len(rest) > 1:
-        raise RuntimeError(
-            f"split_v: size_splits is {abridged(sizes)}, but at most one size may be -1"
-        )
-    for position, size in enumerate(sizes):
-        if position not in rest:
-            _check_size(position, size)
-    total = sum(sizes) + len(rest)
-    require(
-        total <= length if rest else total == length,
-        lambda: (
-            f"split_v: size_splits is {abridged(size_splits)} and totals {total}, but must total "
-            f"{'at most ' if rest else ''}{length}, the length of dim {dim} of x"
-        ),
-    )
-    if rest:
-        sizes[rest[0]] = length - total
-    return tuple(sizes), dim, _piece_shapes(shape, sizes, dim)
 
 
 def _piece_shapes(shape: Shape, sizes: Sequence[int], dim: int) -> Sequence[Shape]:

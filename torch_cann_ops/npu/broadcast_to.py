@@ -1,21 +1,27 @@
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
 from .. import cpu
 from ..meta.broadcast_to import check
 from ..meta.common import allocate
-from ..routing import routes
+from ..routing.chips import Chip
+from ..routing.routes import Route
 from . import host
-from .copying import gather
+from .copying import copy_route, gather
 from .device import choose, readable
 
 OP = "broadcast_to"
 
 
+def route(chip: Chip, x: Tensor, *_: Any) -> Route:
+    return copy_route(chip, x.dtype)
+
+
 def kernel(x: Tensor, shape: Sequence[int]) -> Tensor:
     shape = check(x, shape)
-    if choose(routes.broadcast_to, x).engine == "host":
+    if choose(route, x).engine == "host":
         return host.run(OP, cpu.broadcast_to.kernel, x, shape)
     out = allocate(OP, x, shape, x.dtype)
     if 0 not in shape:

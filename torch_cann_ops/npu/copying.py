@@ -1,5 +1,6 @@
 """Copies, casts and broadcasts of any rank and dtype, through aclnnInplaceCopy on the AI Core."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor
 
 from ..meta.common import allocate, contiguous_strides
-from ..routing import routes
+from ..routing import tables
+from ..routing.chips import Chip
+from ..routing.routes import Choice, Route
 from . import aclnn
 from .device import current_chip
 from .layout import Dim, fold, unexpanded
@@ -33,7 +36,7 @@ def gather(op: str, out: Tensor, x: Tensor, dims: Iterable[Dim], start: int = 0)
     """
     source, target = x.dtype, out.dtype
     if source == target:
-        source = target = routes.broadcast_to(current_chip(), x).carrier or source
+        source = target = copy_route(current_chip(), source).carrier or source
     width = x.itemsize // source.itemsize
     dims = fold([*dims, (1, 1)])
     narrow = fold([*((size, stride * width) for size, stride in dims), (width, 1)])
@@ -66,3 +69,8 @@ def _broadcast_in_stages(op: str, out: Tensor, x: Tensor, dims: list[Dim], start
     gather(op, stage, x, inner, start)
     strides = contiguous_strides(sizes)
     gather(op, out, stage, [(dims[d][0], 0 if d in last else strides[d]) for d in range(len(dims))])
+
+
+@functools.cache
+def copy_route(chip: Chip, dtype: torch.dtype) -> Route:
+    return Choice(chip, "broadcast_to", tables.BROADCAST_TO, dtype).as_bits()

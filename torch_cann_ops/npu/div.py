@@ -1,10 +1,14 @@
+import functools
+
 import torch
 from torch import Tensor
 
 from .. import cpu
 from ..meta.common import allocate, contiguous_strides
 from ..meta.div import check
-from ..routing import routes
+from ..routing import tables
+from ..routing.chips import Chip
+from ..routing.routes import Choice, Route, name_of
 from . import aclnn, host
 from .copying import dense, gather
 from .device import choose, readable
@@ -13,18 +17,45 @@ from .layout import Dim, fold, unexpanded
 OP = "div"
 
 
+def route(chip: Chip, x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Route:
+    return _route(chip, x.dtype, divisor.dtype, out_dtype or x.dtype)
+
+
+@functools.cache
+def _route(chip: Chip, dtype: torch.dtype, divisor: torch.dtype, out: torch.dtype) -> Route:
+    choice = Choice(chip, OP, tables.DIV, dtype)
+    if lacking := choice.lacking():
+        return choice.without_kernel("host", lacking)
+    for needed in (dtype, divisor, out):
+        if choice.core(needed) == "unsupported":
+            return choice.without_kernel("host", f"CANN's Div refuses {name_of(needed)} here")
+    if torch.float64 in (dtype, divisor):
+        if out.itemsize == 2:
+            reason = "CANN does not promise to round float64 to 16 bits in one step"
+            return choice.without_kernel("host", reason)
+        return choice.with_kernel("ai_cpu", torch.float64, "The AI Core does not divide float64")
+    if out == torch.float64:
+        return choice.with_kernel("ai_cpu", torch.float32, "The cast to float64 is on the AI CPU")
+    if dtype == divisor == out and (
+        dtype == torch.float32 or chip.architecture in tables.DIVIDES_IN_FLOAT32
+    ):
+        return choice.as_it_is()
+    reason = "An operand in float32 makes the AI Core divide in float32"
+    return choice.with_kernel("ai_core", torch.float32, reason)
+
+
 def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Tensor:
     dtype = check(x, divisor, out_dtype)
-    route = choose(routes.div, x, divisor, out_dtype=dtype)
-    if route.engine == "host":
+    chosen = choose(route, x, divisor, out_dtype=dtype)
+    if chosen.engine == "host":
         return host.run(OP, cpu.div.kernel, x, divisor, out_dtype=dtype)
     out = allocate(OP, x, x.shape, dtype)
     if not x.numel():
         return out
     x, divisor = readable(OP, "x", x), readable(OP, "divisor", divisor)
     # CANN divides in the wider of its operands' dtypes, whatever that of the result.
-    if route.carrier not in (x.dtype, divisor.dtype):
-        divisor = dense(OP, divisor, route.carrier)
+    if chosen.carrier not in (x.dtype, divisor.dtype):
+        divisor = dense(OP, divisor, chosen.carrier)
 
     dims = _tiling_as_broadcast(x, divisor)
     if len(dims) > aclnn.MAX_RANK:

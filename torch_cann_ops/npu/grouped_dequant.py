@@ -1,4 +1,5 @@
 import functools
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,9 +9,31 @@ from ..composite import codecs
 from ..composite.grouped_dequant import dequantize, quotient_table
 from ..composite.subnormals import divide_code_values
 from ..meta.grouped_dequant import OP, check
-from ..routing import routes, tables
+from ..routing import tables
+from ..routing.chips import Chip
+from ..routing.routes import Route
 from . import groups, host
 from .device import choose, current_chip, readable
+
+
+def route(
+    chip: Chip,
+    y: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    *,
+    out_dtype: torch.dtype | None = None,
+    **_: Any,
+) -> Route:
+    return groups.with_check(_route(chip, y.dtype, out_dtype == torch.float64), group_list)
+
+
+@functools.cache
+def _route(chip: Chip, dtype: torch.dtype, to_float64: bool) -> Route:
+    engine, reason = groups.without_codec_kernel(chip, "CANN has no such kernel")
+    if engine == "composite" and to_float64:
+        engine, reason = "ai_cpu", "The cast to float64 is on the AI CPU"
+    return Route(OP, dtype, "unsupported", engine, None, f"{reason}.", waits=engine == "host")
 
 
 def kernel(
@@ -23,7 +46,7 @@ def kernel(
     padded: bool = False,
 ) -> Tensor:
     form, dtype = check(y, scale, group_list, out_dtype, group_list_type)
-    if choose(routes.grouped_dequant, y, out_dtype=dtype).engine == "host":
+    if choose(route, y, scale, group_list, out_dtype=dtype).engine == "host":
         options = {"out_dtype": dtype, "group_list_type": group_list_type, "padded": padded}
         return host.run(OP, cpu.grouped_dequant.kernel, y, scale, group_list, **options)
     ends = groups.ends_on_device(OP, y, group_list, group_list_type, padded)

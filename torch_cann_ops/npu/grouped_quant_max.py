@@ -1,4 +1,5 @@
 import functools
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -7,10 +8,41 @@ from .. import composite, cpu, formats
 from ..composite import codecs
 from ..composite.groups import with_padding
 from ..meta.grouped_quant_max import OP, allocate_results, check
-from ..routing import routes
+from ..routing import tables
+from ..routing.chips import Chip
+from ..routing.routes import Choice, Route
 from . import aclnn, groups, host
 from .copying import dense
 from .device import choose, readable
+
+
+def route(
+    chip: Chip,
+    x: Tensor,
+    scale: Tensor,
+    group_list: Tensor,
+    *_: Any,
+    padded: bool = False,
+    **__: Any,
+) -> Route:
+    # Padding travels as one more group.
+    too_many_groups = scale.shape[0] + padded > tables.MAX_GROUPS
+    return groups.with_check(_route(chip, x.dtype, too_many_groups), group_list)
+
+
+@functools.cache
+def _route(chip: Chip, dtype: torch.dtype, too_many_groups: bool) -> Route:
+    choice = Choice(chip, OP, tables.GROUPED_QUANT_MAX, dtype)
+    # The symbol exists on every chip, so finding it proves nothing.
+    if choice.core(dtype) == "unsupported":
+        cause = "CANN has GroupedQuantMax for the 950 only"
+    elif lacking := choice.lacking():
+        cause = lacking
+    elif too_many_groups:
+        cause = f"CANN takes at most {tables.MAX_GROUPS} groups, padding included"
+    else:
+        return choice.as_it_is()
+    return choice.without_kernel(*groups.without_codec_kernel(chip, cause))
 
 
 def kernel(
@@ -24,8 +56,8 @@ def kernel(
     padded: bool = False,
 ) -> tuple[Tensor, Tensor]:
     form, round_mode = check(x, scale, group_list, round_mode, dst_type, group_list_type)
-    route = choose(routes.grouped_quant_max, x, scale, padded=padded)
-    if route.engine == "host":
+    chosen = choose(route, x, scale, group_list, padded=padded)
+    if chosen.engine == "host":
         arguments = x, scale, group_list, round_mode, dst_type
         return host.run(
             OP,
@@ -36,7 +68,7 @@ def kernel(
         )
     ends = groups.ends_on_device(OP, x, group_list, group_list_type, padded)
     x, scale = groups.rows_for_composite(OP, "x", x), readable(OP, "scale", scale)
-    if route.engine == "composite":
+    if chosen.engine == "composite":
         table = None
         if round_mode != "hybrid":
             table = _pinned_table(form, round_mode).to(x.device, non_blocking=True)

@@ -1,14 +1,35 @@
 """What the two grouped ops share."""
 
+import dataclasses
+
 import torch
 from torch import Tensor
 
 from ..composite import groups
 from ..meta.groups import read_ends
-from ..routing import settings
+from ..routing import settings, tables
+from ..routing.chips import Chip
+from ..routing.routes import COPY, Engine, Route
 from . import aclnn
 from .copying import dense
 from .device import readable, refuse_during_capture
+
+
+def without_codec_kernel(chip: Chip, cause: str) -> tuple[Engine, str]:
+    if chip.architecture not in tables.RUNS_COMPOSITE_CODECS:
+        return "host", f"{cause}, and ordinary ops cannot stand in for it exactly on this chip"
+    if tables.INF_NAN_MODE in chip.missing:
+        return "host", f"{cause}, and ordinary ops are not exact with {tables.INF_NAN_MODE} off"
+    if COPY in chip.missing:
+        return "host", f"The installed CANN lacks {COPY}"
+    return "composite", f"{cause}, so it is built from ordinary AI Core ops"
+
+
+def with_check(route: Route, group_list: Tensor) -> Route:
+    """The route, with the wait that checking a list on the device adds."""
+    if group_list.is_cpu or not settings.current("check_values"):
+        return route
+    return dataclasses.replace(route, waits=True)
 
 
 def ends_on_device(

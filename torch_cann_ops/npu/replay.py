@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from .._torch_private import hide_from_dynamo
-from ..routing import auditing, routes
+from ..routing import auditing
+from ..routing.routes import Router
 from . import _bridge, aclnn, symbols
 from .device import current_chip
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from ._bridge import _Descriptor, _Plan
 
 _MAX_PLANS = 1024
+# A plan grows with its key, as for a split into many pieces. This keeps them all within some MiB.
+_MAX_KEY_BYTES = 512
 
 #: By op and layouts. None stands for a call that must be derived every time.
 plans: dict[bytes, "_Plan | None"] = {}
@@ -31,12 +34,14 @@ def forget() -> None:
     _seen.clear()
 
 
-def replaying(op: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+def replaying(route: Router, kernel: Callable[..., Any]) -> Callable[..., Any]:
     """``kernel``, which runs only for new layouts and for an ``audit``."""
 
     @hide_from_dynamo
     def learn(key: bytes, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
         kwargs = kwargs or {}
+        if len(key) > _MAX_KEY_BYTES:
+            return kernel(*args, **kwargs)
         if key not in _seen:
             if len(_seen) >= _MAX_PLANS:
                 _seen.clear()
@@ -47,7 +52,7 @@ def replaying(op: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
         if len(plans) >= _MAX_PLANS:
             plans.clear()
         # A slow route has to meet the `slow_path` setting on every call.
-        is_slow = routes.BY_OP[op](current_chip(), *args, **kwargs).is_slow
+        is_slow = route(current_chip(), *args, **kwargs).is_slow
         plans[key] = None if is_slow or len(launches) != 1 else _plan(launches[0], args, result)
         return result
 

@@ -1,3 +1,5 @@
+import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -5,20 +7,43 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import cpu, meta
-from ..meta.split_v import allocate_pieces, check
-from ..routing import routes
+from .. import cpu
+from ..meta.split_v import allocate_pieces, check, read
+from ..routing import tables
+from ..routing.chips import Chip
+from ..routing.routes import COPY, INT32_MAX, Choice, Route
 from . import aclnn, host
-from .copying import dense, gather
+from .copying import copy_route, dense, gather
 from .device import choose, readable, refuse_during_capture
 
 OP = "split_v"
 
 
+def route(chip: Chip, x: Tensor, size_splits: Sequence[int], dim: int = 0) -> Route:
+    length = x.shape[dim]
+    one_piece = length in size_splits or sum(size_splits) == -1
+    return _route(chip, x.dtype, one_piece, length > INT32_MAX)
+
+
+@functools.cache
+def _route(chip: Chip, dtype: torch.dtype, one_piece: bool, sizes_overflow: bool) -> Route:
+    choice = Choice(chip, OP, tables.SPLIT_V, dtype)
+    lacking = choice.lacking()
+    if COPY in chip.missing or not (one_piece or sizes_overflow or lacking):
+        return choice.as_bits()
+    copy = dataclasses.replace(copy_route(chip, dtype), op=OP, native=choice.core(dtype))
+    if one_piece:
+        return dataclasses.replace(copy, reason="One piece holds everything, so it is a copy.")
+    cause = lacking or "CANN narrows sizes to int32"
+    return dataclasses.replace(
+        copy, engine="composite", reason=f"{cause}, so each piece is a copy."
+    )
+
+
 def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
     lengths, dim, shapes = check(x, size_splits, dim)
-    route = choose(routes.split_v, x, lengths, dim)
-    if route.engine == "host":
+    chosen = choose(route, x, lengths, dim)
+    if chosen.engine == "host":
         return host.run(OP, cpu.split_v.kernel, x, lengths, dim)
     pieces = allocate_pieces(x, shapes)
     if not x.numel():
@@ -27,8 +52,8 @@ def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
     # What the AI Core makes of a size of 0 is not known before the 950.
     filled = [piece for piece, size in zip(pieces, lengths, strict=True) if size]
     sizes = [size for size in lengths if size]
-    if route.entry_point == "aclnnSplitWithSize":
-        _split(dense(OP, x), sizes, dim, filled, route.carrier or x.dtype)
+    if chosen.entry_point == "aclnnSplitWithSize":
+        _split(dense(OP, x), sizes, dim, filled, chosen.carrier or x.dtype)
     else:
         for piece, start in zip(filled, itertools.accumulate(sizes, initial=0), strict=False):
             gather(OP, piece, x, zip(piece.shape, x.stride(), strict=True), start * x.stride(dim))
@@ -36,7 +61,7 @@ def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
 
 
 def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
-    """``meta.split_v.read``, on any device, which refuses to wait while a graph is captured."""
+    """``read``, on any device, which refuses to wait while a graph is captured."""
     for name, value in (("size_splits", size_splits), ("dim", dim)):
         if isinstance(value, Tensor) and value.device.type == "npu":
             problem = f"{name} is on {value.device}, and reading it waits for the stream"

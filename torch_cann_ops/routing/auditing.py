@@ -2,11 +2,11 @@
 
 import collections
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from . import chips, routes, slow_paths
+from . import chips, slow_paths
 from .routes import Route
 from .scopes import scoped
 
@@ -58,15 +58,23 @@ def audit(soc: str, strict: bool = False) -> Iterator[Report]:
         yield report
 
 
-def observe(
-    op: str, args: Sequence[Any], kwargs: Mapping[str, Any], missing: Iterable[str]
-) -> None:
-    """Tell the open audits of a valid call. ``missing`` is what the installed CANN lacks."""
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Hide the calls that make up one op."""
+    token = _audits.set(())
+    try:
+        yield
+    finally:
+        _audits.reset(token)
+
+
+def observe(route_on: Callable[[chips.Chip], Route]) -> None:
+    """Tell the open audits of a valid call."""
     refusal = None
     for chip, strict, report in active():
-        route = routes.BY_OP[op](chip._replace(missing=frozenset(missing)), *args, **kwargs)
+        route = route_on(chip)
         report.append(route)
-        if strict and route.is_slow:
+        if strict and (route.is_slow or route.engine == "refused"):
             refusal = f"{slow_paths.describe(route, chip)} The audit is strict."
     if refusal:
         raise slow_paths.SlowPathError(refusal)

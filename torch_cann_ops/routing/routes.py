@@ -1,25 +1,20 @@
-"""The route of a call. The NPU kernels follow these functions, and ``audit`` reports them.
-
-Each takes a chip and then the op's own arguments, which must already have been checked.
-"""
+"""The route of a call, and the steps from which each op's routing function builds it."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
 
 import torch
-from torch import Tensor
 
-from .. import meta
+from ..meta.common import either
 from . import tables
-from .chips import Chip
+from .chips import UNKNOWN, Chip
 from .tables import Core, Kernel
 
 Engine = Literal["ai_core", "composite", "ai_cpu", "host", "refused", "unknown", "transfer"]
 
-_INT32_MAX = 2**31 - 1
-_COPY = tables.BROADCAST_TO.entry_point
+INT32_MAX = 2**31 - 1
+COPY = tables.BROADCAST_TO.entry_point
 _INTEGER_CARRIERS = (torch.int64, torch.int32, torch.int16, torch.uint8)
 
 
@@ -68,59 +63,11 @@ def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def argmin(chip: Chip, x: Tensor, dim: int | None = None, *_: Any, **__: Any) -> Route:
-    overflows = (
-        chip.architecture in tables.INT32_INDICES
-        and (x.numel() if dim is None or not x.dim() else x.shape[dim]) - 1 > _INT32_MAX
-    )
-    return _argmin(chip, x.dtype, overflows)
-
-
-def broadcast_to(chip: Chip, x: Tensor, *_: Any) -> Route:
-    return _broadcast_to(chip, x.dtype)
-
-
-def split_v(chip: Chip, x: Tensor, size_splits: Sequence[int], dim: int = 0) -> Route:
-    length = x.shape[dim]
-    one_piece = length in size_splits or sum(size_splits) == -1
-    return _split_v(chip, x.dtype, one_piece, length > _INT32_MAX)
-
-
-def split_v_dynamic(chip: Chip, x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> Route:
-    return split_v(chip, x, *meta.split_v.read(x, size_splits, dim))
-
-
-def div(chip: Chip, x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) -> Route:
-    return _div(chip, x.dtype, divisor.dtype, out_dtype or x.dtype)
-
-
-def grouped_quant_max(
-    chip: Chip, x: Tensor, scale: Tensor, *_: Any, padded: bool = False, **__: Any
-) -> Route:
-    # Padding travels as one more group.
-    return _grouped_quant_max(chip, x.dtype, scale.shape[0] + padded > tables.MAX_GROUPS)
-
-
-def grouped_dequant(
-    chip: Chip, y: Tensor, *_: Any, out_dtype: torch.dtype | None = None, **__: Any
-) -> Route:
-    return _grouped_dequant(chip, y.dtype, out_dtype == torch.float64)
-
-
+#: Takes a chip and then an op's own arguments, which must already have been checked.
 Router = Callable[..., Route]
-BY_OP: dict[str, Router] = {
-    "argmin": argmin,
-    "broadcast_to": broadcast_to,
-    "split_v": split_v,
-    "split_v_dynamic": split_v_dynamic,
-    "split_v_dynamic_dim": split_v_dynamic,
-    "div": div,
-    "grouped_quant_max": grouped_quant_max,
-    "grouped_dequant": grouped_dequant,
-}
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     """Makes the routes that an op may take for one dtype on one chip."""
 
     chip: Chip
@@ -133,11 +80,14 @@ class _Choice(NamedTuple):
 
     def lacking(self) -> str | None:
         """A function that the installed CANN lacks. Every op may need to copy."""
-        missing = (name for name in (self.kernel.entry_point, _COPY) if name in self.chip.missing)
+        missing = (name for name in (self.kernel.entry_point, COPY) if name in self.chip.missing)
         return next((f"The installed CANN lacks {name}" for name in missing), None)
 
     def without_kernel(self, engine: Engine, reason: str) -> Route:
-        return Route(self.op, self.dtype, self.core(self.dtype), engine, None, f"{reason}.")
+        native = self.core(self.dtype)
+        return Route(
+            self.op, self.dtype, native, engine, None, f"{reason}.", waits=engine == "host"
+        )
 
     def with_kernel(self, engine: Engine, carrier: torch.dtype, reason: str) -> Route:
         if self.chip.architecture in self.kernel.undocumented:
@@ -148,116 +98,31 @@ class _Choice(NamedTuple):
     def as_it_is(self) -> Route:
         return self.with_kernel("ai_core", self.dtype, "The AI Core takes this dtype as it is")
 
+    def through_torch_npu(self, limits: Mapping[str, bool]) -> Route:
+        """The route of torch_npu's own op. ``limits`` tells whether the call breaks each one."""
+        entry_point, architecture = self.kernel.entry_point, self.chip.architecture
+        if architecture in (*self.kernel.undocumented, UNKNOWN):
+            reason = f"CANN's manual does not list {entry_point} for this chip."
+            return Route(self.op, self.dtype, "unknown", "unknown", entry_point, reason)
+        accepted = sorted(map(name_of, self.kernel.accepted[architecture]))
+        if not accepted:
+            return self.without_kernel("refused", f"This chip has no {entry_point}")
+        limits = {f"takes only {either(accepted)}": name_of(self.dtype) not in accepted, **limits}
+        if broken := next((limit for limit, is_broken in limits.items() if is_broken), None):
+            return self.without_kernel("refused", f"On this chip {entry_point} {broken}")
+        return self.as_it_is()
 
-@functools.cache
-def _argmin(chip: Chip, dtype: torch.dtype, index_overflows: bool) -> Route:
-    choice = _Choice(chip, "argmin", tables.ARGMIN, dtype)
-    if lacking := choice.lacking():
-        return choice.without_kernel("host", lacking)
-    if index_overflows:
-        return choice.without_kernel("host", "This chip's int32 indices cannot span the dim")
-    core = choice.core(dtype)
-    # CANN compares every integer as int64, and inserts a cast to get there.
-    slow_cast = choice.core(dtype, tables.CAST_TO_INT64) == "ai_cpu"
-    if core == "ai_core" and not slow_cast:
-        return choice.as_it_is()
-    if choice.core(dtype, tables.CAST_TO_FLOAT32) == "ai_core":
-        reason = "A lossless cast to float32 keeps it off the AI CPU"
-        return choice.with_kernel("ai_core", torch.float32, reason)
-    if core == "unsupported":
-        return choice.without_kernel("host", "CANN can neither reduce nor cast this dtype here")
-    if core == "ai_core":
-        return choice.with_kernel("ai_cpu", dtype, "CANN first casts it to int64, on the AI CPU")
-    return choice.with_kernel("ai_cpu", dtype, "No lossless cast of it reaches the AI Core")
-
-
-def _move_bits(choice: _Choice) -> Route:
-    """Bits can travel as any dtype whose size divides theirs. Every AI Core takes uint8."""
-    if lacking := choice.lacking():
-        return choice.without_kernel("host", lacking)
-    size = choice.dtype.itemsize
-    # An integer of the same size comes first, since a float path might rewrite NaNs.
-    same_size = [carrier for carrier in _INTEGER_CARRIERS if carrier.itemsize == size]
-    smaller = [carrier for carrier in _INTEGER_CARRIERS if carrier.itemsize < size]
-    candidates = (*same_size, choice.dtype, *smaller)
-    carrier = next(dtype for dtype in candidates if choice.core(dtype) == "ai_core")
-    if carrier == choice.dtype:
-        return choice.as_it_is()
-    reason = f"Its bits travel as {name_of(carrier)}, which the AI Core takes"
-    return choice.with_kernel("ai_core", carrier, reason)
-
-
-@functools.cache
-def _broadcast_to(chip: Chip, dtype: torch.dtype) -> Route:
-    return _move_bits(_Choice(chip, "broadcast_to", tables.BROADCAST_TO, dtype))
-
-
-@functools.cache
-def _split_v(chip: Chip, dtype: torch.dtype, one_piece: bool, sizes_overflow: bool) -> Route:
-    choice = _Choice(chip, "split_v", tables.SPLIT_V, dtype)
-    lacking = choice.lacking()
-    if _COPY in chip.missing or not (one_piece or sizes_overflow or lacking):
-        return _move_bits(choice)
-    copy = dataclasses.replace(_broadcast_to(chip, dtype), op="split_v", native=choice.core(dtype))
-    if one_piece:
-        return dataclasses.replace(copy, reason="One piece holds everything, so it is a copy.")
-    cause = lacking or "CANN narrows sizes to int32"
-    return dataclasses.replace(
-        copy, engine="composite", reason=f"{cause}, so each piece is a copy."
-    )
-
-
-@functools.cache
-def _div(chip: Chip, dtype: torch.dtype, divisor: torch.dtype, out: torch.dtype) -> Route:
-    choice = _Choice(chip, "div", tables.DIV, dtype)
-    if lacking := choice.lacking():
-        return choice.without_kernel("host", lacking)
-    for needed in (dtype, divisor, out):
-        if choice.core(needed) == "unsupported":
-            return choice.without_kernel("host", f"CANN's Div refuses {name_of(needed)} here")
-    if torch.float64 in (dtype, divisor):
-        if out.itemsize == 2:
-            reason = "CANN does not promise to round float64 to 16 bits in one step"
-            return choice.without_kernel("host", reason)
-        return choice.with_kernel("ai_cpu", torch.float64, "The AI Core does not divide float64")
-    if out == torch.float64:
-        return choice.with_kernel("ai_cpu", torch.float32, "The cast to float64 is on the AI CPU")
-    if dtype == divisor == out and (
-        dtype == torch.float32 or chip.architecture in tables.DIVIDES_IN_FLOAT32
-    ):
-        return choice.as_it_is()
-    reason = "An operand in float32 makes the AI Core divide in float32"
-    return choice.with_kernel("ai_core", torch.float32, reason)
-
-
-def _without_codec_kernel(chip: Chip, cause: str) -> tuple[Engine, str]:
-    if chip.architecture not in tables.RUNS_COMPOSITE_CODECS:
-        return "host", f"{cause}, and ordinary ops cannot stand in for it exactly on this chip"
-    if tables.INF_NAN_MODE in chip.missing:
-        return "host", f"{cause}, and ordinary ops are not exact with {tables.INF_NAN_MODE} off"
-    if _COPY in chip.missing:
-        return "host", f"The installed CANN lacks {_COPY}"
-    return "composite", f"{cause}, so it is built from ordinary AI Core ops"
-
-
-@functools.cache
-def _grouped_quant_max(chip: Chip, dtype: torch.dtype, too_many_groups: bool) -> Route:
-    choice = _Choice(chip, "grouped_quant_max", tables.GROUPED_QUANT_MAX, dtype)
-    # The symbol exists on every chip, so finding it proves nothing.
-    if choice.core(dtype) == "unsupported":
-        cause = "CANN has GroupedQuantMax for the 950 only"
-    elif lacking := choice.lacking():
-        cause = lacking
-    elif too_many_groups:
-        cause = f"CANN takes at most {tables.MAX_GROUPS} groups, padding included"
-    else:
-        return choice.as_it_is()
-    return choice.without_kernel(*_without_codec_kernel(chip, cause))
-
-
-@functools.cache
-def _grouped_dequant(chip: Chip, dtype: torch.dtype, to_float64: bool) -> Route:
-    engine, reason = _without_codec_kernel(chip, "CANN has no such kernel")
-    if engine == "composite" and to_float64:
-        engine, reason = "ai_cpu", "The cast to float64 is on the AI CPU"
-    return Route("grouped_dequant", dtype, "unsupported", engine, None, f"{reason}.")
+    def as_bits(self) -> Route:
+        """Bits can travel as any dtype whose size divides theirs. Every AI Core takes uint8."""
+        if lacking := self.lacking():
+            return self.without_kernel("host", lacking)
+        size = self.dtype.itemsize
+        # An integer of the same size comes first, since a float path might rewrite NaNs.
+        same_size = [carrier for carrier in _INTEGER_CARRIERS if carrier.itemsize == size]
+        smaller = [carrier for carrier in _INTEGER_CARRIERS if carrier.itemsize < size]
+        candidates = (*same_size, self.dtype, *smaller)
+        carrier = next(dtype for dtype in candidates if self.core(dtype) == "ai_core")
+        if carrier == self.dtype:
+            return self.as_it_is()
+        reason = f"Its bits travel as {name_of(carrier)}, which the AI Core takes"
+        return self.with_kernel("ai_core", carrier, reason)

@@ -8,7 +8,11 @@ from . import settings
 from .chips import Chip
 from .routes import Route, name_of
 
-_PLACES = {"ai_cpu": "the AI CPU", "host": "the host, with copies"}
+_FATES = {
+    "ai_cpu": "runs on the AI CPU",
+    "host": "runs on the host, with copies",
+    "refused": "is refused",
+}
 _warned: set[tuple[str, torch.dtype]] = set()
 
 
@@ -21,8 +25,8 @@ class SlowPathError(RuntimeError):
 
 
 def describe(route: Route, chip: Chip) -> str:
-    place = _PLACES[route.engine]
-    return f"{route.op}: on {chip.name}, {name_of(route.dtype)} runs on {place}. {route.reason}"
+    fate = _FATES[route.engine]
+    return f"{route.op}: on {chip.name}, {name_of(route.dtype)} {fate}. {route.reason}"
 
 
 def apply_policy(route: Route, chip: Chip) -> None:

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from .. import formats
 from .._torch_private import current_backward_pass
-from ..functional import grouped_quant_max
 from ..meta.grouped_quant_max import check_format
 from ..meta.groups import check_list_type
+from ..ops.grouped_quant_max import grouped_quant_max
 from . import checkpoint
 from .amax import NONFINITE, to_bits
 from .fake_quant import grouped_fake_quant

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from .._torch_private import func_transforms_active
-from ..functional import grouped_dequant, grouped_quant_max
+from ..ops.grouped_dequant import grouped_dequant
+from ..ops.grouped_quant_max import grouped_quant_max
 from .straight_through import straight_through
 
 

@@ -1,3 +1,1 @@
-"""How the ops behave under autograd, vmap, sharding, export and compilation."""
-
-from . import derivatives, vmap  # noqa: F401 (registers the rules)
+"""The machinery of autograd, vmap, sharding and export. Each op brings its own rules."""

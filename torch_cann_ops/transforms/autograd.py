@@ -5,7 +5,7 @@ raises under ``torch.func.grad``.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -40,17 +40,39 @@ class Derivative:
         raise NotImplementedError
 
 
+class Constant(Derivative):
+    """For an op whose results are not differentiable, as indices are not."""
+
+
+class Refusal(Derivative):
+    """For an op that has no derivative, though its results depend on its operands smoothly."""
+
+
+def refusal(op: str, operands: int, advice: str = "") -> type[Refusal]:
+    def refuse(*_: Any) -> NoReturn:
+        problem = f"{op}: a derivative was asked for, but the op has none"
+        raise NotImplementedError(f"{problem}. {advice}" if advice else problem)
+
+    members = {"operands": operands, "backward": staticmethod(refuse), "jvp": staticmethod(refuse)}
+    return type(op.title().replace("_", ""), (Refusal,), members)
+
+
 def register(
     library: torch.library.Library,
     op: private.Op,
-    formulas: type[Derivative],
+    formulas: type[Derivative] | None,
     cpu_kernel: Callable[..., Any] | None = None,
 ) -> None:
-    """Differentiate ``op`` by ``formulas``, in reverse and in forward mode.
+    """Differentiate ``op`` by ``formulas``, in reverse and in forward mode; without them, raise.
 
     ``cpu_kernel`` is called directly when the dispatcher has nothing else to do, since a second
     pass through it would double the cost of a small call.
     """
+    if formulas is Constant:
+        # This costs no Python. A composite form must pass through integers, which ends any history.
+        library.impl(op, torch.library.fallthrough_kernel, "Autograd")
+        return
+    formulas = formulas or refusal(op.overloadpacket.__name__, len(private.tensor_arguments(op)))
     apply = _recorder(op, formulas)
     operands, is_grad_enabled, audits = formulas.operands, torch.is_grad_enabled, auditing.active
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from .. import functional
 from .._torch_private import builtin_silu, find_backend, to_copy
 from ..meta.common import FLOAT_DTYPES
+from ..ops.div import div
 from .mutation import example_of, is_plain_layer, may_be_returned, may_change
 
 aten, cann = torch.ops.aten, torch.ops.cann
@@ -26,7 +26,7 @@ _MUL = {
     *(operator.mul, torch.mul, torch.multiply, "mul", "multiply"),
     *(aten.mul, aten.mul.Tensor, aten.multiply.Tensor),
 }
-_CANN_DIV = {functional.div, cann.div, cann.div.default}
+_CANN_DIV = {div, cann.div, cann.div.default}
 _DIV = {
     *(operator.truediv, torch.div, torch.divide, torch.true_divide, "div", "divide", "true_divide"),
     *(aten.div, aten.div.Tensor, aten.div.Tensor_mode, aten.divide.Tensor, aten.divide.Tensor_mode),

@@ -1,21 +1,31 @@
-"""DTensors' placements and local parts. Only ``distributed`` imports this, as DTensor is heavy."""
+"""DTensors' placements and local parts, for the ops' sharding rules."""
 
+from __future__ import annotations
+
+import importlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from ..meta.common import FLOAT_DTYPES, INDEX_DTYPES, contiguous_strides
 
-Placements = list[Placement]
+if TYPE_CHECKING:
+    from torch.distributed.device_mesh import DeviceMesh
+    from torch.distributed.tensor import DTensor, Placement, Shard
+
+Placements = list["Placement"]
+
+
+def api() -> Any:
+    """``torch.distributed.tensor``, which takes too long to import with the package."""
+    return importlib.import_module("torch.distributed.tensor")
 
 
 def sharded_dim(placement: Placement) -> int | None:
     """The dim of a plain sharding. A strided one is not a range of its dim, and does not count."""
-    return placement.dim if type(placement) is Shard else None
+    return cast("Shard", placement).dim if type(placement) is api().Shard else None
 
 
 def keep(x: DTensor, keeps: Callable[[int], bool], *, partial: bool = False) -> Placements:
@@ -23,9 +33,9 @@ def keep(x: DTensor, keeps: Callable[[int], bool], *, partial: bool = False) -> 
 
     def is_kept(placement: Placement) -> bool:
         dim = sharded_dim(placement)
-        return keeps(dim) if dim is not None else partial and type(placement) is Partial
+        return keeps(dim) if dim is not None else partial and type(placement) is api().Partial
 
-    return [placement if is_kept(placement) else Replicate() for placement in x.placements]
+    return [placement if is_kept(placement) else api().Replicate() for placement in x.placements]
 
 
 def renumber(placements: Placements, new_dim: Callable[[int], int | None]) -> Placements:
@@ -34,7 +44,8 @@ def renumber(placements: Placements, new_dim: Callable[[int], int | None]) -> Pl
     def moved(placement: Placement) -> Placement:
         if (dim := sharded_dim(placement)) is None:
             return placement
-        return Replicate() if (new := new_dim(dim)) is None else Shard(new)
+        result: Placement = api().Replicate() if (new := new_dim(dim)) is None else api().Shard(new)
+        return result
 
     return [*map(moved, placements)]
 
@@ -54,14 +65,17 @@ def local_part(x: DTensor, placements: Placements) -> Tensor:
 
 def whole(value: Any) -> Any:
     """All of an argument that need not be a DTensor."""
-    if not isinstance(value, DTensor):
+    if not isinstance(value, api().DTensor):
         return value
-    return local_part(value, [Replicate()] * value.device_mesh.ndim)
+    return local_part(value, [api().Replicate()] * value.device_mesh.ndim)
 
 
 def wrap(local: Tensor, mesh: DeviceMesh, placements: Placements, shape: Sequence[int]) -> DTensor:
     stride = contiguous_strides(shape)
-    return DTensor.from_local(local, mesh, placements, shape=torch.Size(shape), stride=stride)
+    result: DTensor = api().DTensor.from_local(
+        local, mesh, placements, shape=torch.Size(shape), stride=stride
+    )
+    return result
 
 
 def offset(x: DTensor, placements: Placements, dim: int) -> int:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from . import chips, tables
-from .explaining import DTYPES, plain_route
-from .routes import Route, name_of
+from ..explaining import typical_route
+from ..registry import OPS, Op
+from ..routing import chips, tables
+from ..routing.routes import Route, name_of
 
 # What the tables show for the ops that take every dtype.
 _COPIED = [
@@ -28,15 +29,14 @@ def overview() -> str:
         engine = f"**{route.engine}**" if route.is_slow else route.engine
         return engine if route.native == route.engine else f"{engine} ({route.native})"
 
-    rows = (
-        (op, dtype, [cell(plain_route(op, dtype, c)) for c in columns]) for op, dtype in _cases()
-    )
+    found = ([typical_route(op, dtype, chip) for chip in columns] for op, dtype in _cases())
+    rows = ((routes[0].op, routes[0].dtype, [*map(cell, routes)]) for routes in found)
     return _table([chip.architecture for chip in columns], rows)
 
 
 def for_chip(chip: chips.Chip) -> str:
     """Every route on one chip: ``chips.named(soc)``, or ``npu.current_chip()``."""
-    found = (plain_route(op, dtype, chip) for op, dtype in _cases())
+    found = (typical_route(op, dtype, chip) for op, dtype in _cases())
     rows = ((r.op, r.dtype, [r.native, r.engine, r.entry_point or "", r.reason]) for r in found)
     return _table(["Native", "Engine", "Entry point", "Reason"], rows)
 
@@ -52,15 +52,15 @@ def _releases() -> str:
     return "\n".join([f"The routes assume CANN {tables.CANN_RELEASE}.", *newer])
 
 
-def _cases() -> Iterator[tuple[str, torch.dtype]]:
-    return ((op, dtype) for op, dtypes in DTYPES.items() for dtype in dtypes or _COPIED)
+def _cases() -> Iterator[tuple[Op, torch.dtype]]:
+    return ((op, dtype) for _, op in sorted(OPS.items()) for dtype in op.dtypes or _COPIED)
 
 
 def _table(headings: Sequence[str], rows: Iterable[tuple[str, torch.dtype, list[str]]]) -> str:
-    """The dtypes of an op whose cells agree share a line."""
-    merged = collections.defaultdict(list)
+    """The dtypes of an op whose cells agree share a line, as do ops whose routes have one name."""
+    merged: dict[tuple[str, ...], dict[str, None]] = collections.defaultdict(dict)
     for op, dtype, cells in rows:
-        merged[(op, *cells)].append(name_of(dtype))
+        merged[(op, *cells)][name_of(dtype)] = None
     lines = [
         ["Op", "Dtypes", *headings],
         ["---"] * (len(headings) + 2),

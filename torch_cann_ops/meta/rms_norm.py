@@ -1,0 +1,23 @@
+import torch
+from torch import Tensor
+
+from .common import FLOAT_DTYPES, check_device, check_tensor, require
+
+
+def check(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> None:
+    check_tensor("rms_norm", "input", input, FLOAT_DTYPES)
+    check_tensor("rms_norm", "gamma", gamma, dict.fromkeys((input.dtype, torch.float32)))
+    check_device("rms_norm", "gamma", gamma, input)
+    shape, row = [*input.shape], [*gamma.shape]
+
+    def mismatch() -> str:
+        return (
+            f"rms_norm: gamma has shape {row}, but must have that of one or more last dims of "
+            f"input, whose shape is {shape}"
+        )
+
+    require(1 <= len(row) <= len(shape), mismatch)
+    for length, wanted in zip(row, shape[-len(row) :], strict=True):
+        require(length == wanted, mismatch)
+        require(length > 0, lambda: f"rms_norm: gamma has shape {row}, but must not be empty")
+    require(epsilon >= 0, lambda: f"rms_norm: epsilon is {epsilon}, but must be at least 0")

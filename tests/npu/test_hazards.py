@@ -95,7 +95,7 @@ def test_bits_of_bools_and_nans_survive_a_broadcast_of_an_expanded_tensor():
 
 def test_sizes_and_indices_beyond_int32(monkeypatch):
     """With the limit lowered, so that the guards' paths run on small tensors."""
-    monkeypatch.setattr(routes, "_INT32_MAX", 5)
+    monkeypatch.setattr(routes, "INT32_MAX", 5)
     agrees("split_v", random_bits((3, 9), torch.int32), [7, 0, 2], 1)
     agrees("argmin", torch.randn(3, 9), 1)
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from .. import cpu
 from ..meta.argmin import check
 from ..meta.common import allocate
-from ..routing import tables
+from ..routing import routes, tables
 from ..routing.chips import Chip
-from ..routing.routes import INT32_MAX, Choice, Route
+from ..routing.routes import Choice, Route
 from . import aclnn, host
 from .copying import dense
 from .device import choose, readable
@@ -23,7 +23,7 @@ _MAX_RANK = 7
 def route(chip: Chip, x: Tensor, dim: int | None = None, *_: Any, **__: Any) -> Route:
     overflows = (
         chip.architecture in tables.INT32_INDICES
-        and (x.numel() if dim is None or not x.dim() else x.shape[dim]) - 1 > INT32_MAX
+        and (x.numel() if dim is None or not x.dim() else x.shape[dim]) - 1 > routes.INT32_MAX
     )
     return _route(chip, x.dtype, overflows)
 

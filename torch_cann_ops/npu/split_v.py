@@ -9,9 +9,9 @@ from torch import Tensor
 
 from .. import cpu
 from ..meta.split_v import allocate_pieces, check, read
-from ..routing import tables
+from ..routing import routes, tables
 from ..routing.chips import Chip
-from ..routing.routes import COPY, INT32_MAX, Choice, Route
+from ..routing.routes import COPY, Choice, Route
 from . import aclnn, host
 from .copying import copy_route, dense, gather
 from .device import choose, readable, refuse_during_capture
@@ -22,7 +22,7 @@ OP = "split_v"
 def route(chip: Chip, x: Tensor, size_splits: Sequence[int], dim: int = 0) -> Route:
     length = x.shape[dim]
     one_piece = length in size_splits or sum(size_splits) == -1
-    return _route(chip, x.dtype, one_piece, length > INT32_MAX)
+    return _route(chip, x.dtype, one_piece, length > routes.INT32_MAX)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import cpu
-from ..meta.split_v import allocate_pieces, check, read
+from ..meta import split_v as meta
 from ..routing import routes, tables
 from ..routing.chips import Chip
 from ..routing.routes import COPY, Choice, Route
@@ -41,11 +41,11 @@ def _route(chip: Chip, dtype: torch.dtype, one_piece: bool, sizes_overflow: bool
 
 
 def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
-    lengths, dim, shapes = check(x, size_splits, dim)
+    lengths, dim, shapes = meta.check(x, size_splits, dim)
     chosen = choose(route, x, lengths, dim)
     if chosen.engine == "host":
         return host.run(OP, cpu.split_v.kernel, x, lengths, dim)
-    pieces = allocate_pieces(x, shapes)
+    pieces = meta.allocate_pieces(x, shapes)
     if not x.numel():
         return pieces
     x = readable(OP, "x", x)
@@ -66,7 +66,7 @@ def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], 
         if isinstance(value, Tensor) and value.device.type == "npu":
             problem = f"{name} is on {value.device}, and reading it waits for the stream"
             refuse_during_capture(OP, problem, "Give it in Python ints, which every replay keeps")
-    return meta.split_v.read(x, size_splits, dim)
+    return meta.read(x, size_splits, dim)
 
 
 def dynamic_kernel(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[Tensor]:

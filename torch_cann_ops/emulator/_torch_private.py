@@ -1,5 +1,6 @@
 """Every use that the emulated device makes of PyTorch's private Python names."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -26,3 +27,20 @@ def print_from_host() -> None:
         return format_values(tensor.cpu() if on_device else tensor, indent)
 
     printing._tensor_str = format_on_host
+
+
+def compile_without_codegen(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
+    return torch._dynamo.lookup_backend("aot_eager")(module, list(inputs))
+
+
+def divert_inductor(applies: Callable[..., bool], backend: Callable[..., Any]) -> None:
+    """Give ``backend`` the graphs of the default back end for which ``applies`` is true."""
+    wrapper: Any = torch._TorchCompileInductorWrapper
+    compile_with_inductor = wrapper.__call__
+
+    def choose(self: Any, module: Any, inputs: Any, **settings: Any) -> Any:
+        if applies(module, inputs):
+            return backend(module, inputs)
+        return compile_with_inductor(self, module, inputs, **settings)
+
+    wrapper.__call__ = choose

@@ -10,13 +10,16 @@ from . import _torch_private
 
 def install(native: ModuleType, chip: Chip, devices: int, capacity: int = 32 << 30) -> None:
     """Give this process ``devices`` cards, which each report ``capacity`` bytes of memory."""
-    from . import aten, attention, autocast  # These import `native`, so it must be loaded.
+    # These import `native`, so it must be loaded.
+    from . import aten, attention, autocast, compiling
+
 
     torch.utils.backend_registration.rename_privateuse1_backend("npu")
     native.install(devices, capacity)
     aten.register()
     attention.register(chip)
     autocast.register()
+    compiling.register()
     _torch_private.print_from_host()
     # Autograd makes its device threads at the first backward pass, which may have been before
     # this. Work runs at once anyway, and on this thread a backward op has a Python caller.

@@ -3,22 +3,25 @@
 #include <cstdint>
 #include <cstring>
 
-#include "output.h"
-#include "scratch.h"
-#include "strands.h"
+#include "huge_pages.h"
+#include "parallel.h"
+#include "prefetch.h"
+#include "streams.h"
 
 namespace {
+
+using namespace cann_cpu;
 
 typedef uint64_t Words __attribute__((vector_size(32)));
 constexpr int64_t kLine = 2 * sizeof(Words);
 volatile uint64_t sink;
 
-// Reads and writes in turn, a few lines at a time.
+// Reads and writes in turn, a few cache lines at a time.
 #if defined(__x86_64__) && defined(__linux__)
 __attribute__((target_clones("avx2", "default")))
 #endif
 void move_lines(const char* in, int64_t in_lines, char* out, int64_t out_lines,
-                [[maybe_unused]] bool past_cache, bool in_order) {
+                [[maybe_unused]] bool non_temporal, bool sequential) {
   Words even = {}, odd = {};
   // Not zeros, which some CPUs send to memory twice as fast as data.
   const Words data = {1, 2, 3, 4};
@@ -27,8 +30,7 @@ void move_lines(const char* in, int64_t in_lines, char* out, int64_t out_lines,
   const auto take = [&](int64_t turn) CANN_INLINE_LAMBDA {
     for (int64_t i = turn * reads; i < std::min((turn + 1) * reads, in_lines); ++i) {
       Words a, b;
-      cann_cpu::prefetch(in + i * kLine,
-                         in_order ? cann_cpu::kLookahead : cann_cpu::kStrandLookahead);
+      prefetch(in + i * kLine, sequential ? kPrefetchDistance : kPrefetchDistance / kStreams);
       std::memcpy(&a, in + i * kLine, sizeof a);
       std::memcpy(&b, in + i * kLine + sizeof a, sizeof b);
       even ^= a;
@@ -36,7 +38,7 @@ void move_lines(const char* in, int64_t in_lines, char* out, int64_t out_lines,
     }
     for (int64_t i = turn * writes; i < std::min((turn + 1) * writes, out_lines); ++i) {
 #if defined(__x86_64__)
-      if (past_cache) {
+      if (non_temporal) {
         const auto line = reinterpret_cast<__m128i*>(out + i * kLine);
         for (int j = 0; j < 4; ++j) _mm_stream_si128(line + j, _mm_set_epi64x(j, i));
         continue;
@@ -49,11 +51,14 @@ void move_lines(const char* in, int64_t in_lines, char* out, int64_t out_lines,
   const auto take_each = [&](int64_t turn, int64_t distance, int count) CANN_INLINE_LAMBDA {
     for (int i = 0; i < count; ++i) take(turn + i * distance);
   };
-  if (in_order) {
+  if (sequential) {
     for (int64_t turn = 0; turn < turns; ++turn) take(turn);
   } else {
-    cann_cpu::in_strands(turns, 4 * kLine, take_each);
+    in_streams(turns, 4 * kLine, take_each);
   }
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
   even ^= odd;
   sink = even[0] ^ even[1] ^ even[2] ^ even[3];
 }
@@ -61,14 +66,13 @@ void move_lines(const char* in, int64_t in_lines, char* out, int64_t out_lines,
 }  // namespace
 
 extern "C" void move_bytes(const char* in, int64_t in_bytes, char* out, int64_t out_bytes,
-                           int threads, bool in_order) {
-  using namespace cann_cpu;
-  const double share = prepare_output(out, out_bytes, in_bytes + out_bytes, threads);
+                           int threads, bool sequential, bool non_temporal) {
+  advise_huge_pages(out, out_bytes);
   const int64_t in_lines = in_bytes / kLine, out_lines = out_bytes / kLine;
   const int64_t count = std::max<int64_t>({in_lines, out_lines, 1});
-  parallel_write(count, share, threads, threads, [&](int64_t begin, int64_t end, bool past_cache) {
+  parallel_for(count, threads, threads, [&](int, int64_t begin, int64_t end) {
     const int64_t in_first = in_lines * begin / count, out_first = out_lines * begin / count;
     move_lines(in + in_first * kLine, in_lines * end / count - in_first, out + out_first * kLine,
-               out_lines * end / count - out_first, past_cache, in_order);
+               out_lines * end / count - out_first, non_temporal, sequential);
   });
 }

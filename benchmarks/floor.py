@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import subprocess
 import tempfile
@@ -16,12 +17,12 @@ from torch import Tensor
 def _move_bytes() -> Callable[..., None]:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "floor.so"), Path(__file__).with_suffix(".cpp")
-        kernels = source.parents[1] / "csrc" / "cpu"  # for the same treatment of the output's pages
-        sources = [source, kernels / "output.cpp", kernels / "parallel.cpp"]
+        kernels = source.parents[1] / "csrc" / "cpu"  # for the same threads and huge pages
+        sources = [source, kernels / "parallel.cpp"]
         flags = ["-std=c++17", "-O2", "-fopenmp", "-shared", "-fPIC", f"-I{kernels}"]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources, "-o", library], check=True)
         function = ctypes.CDLL(str(library)).move_bytes
-    function.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int, ctypes.c_bool]
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int] + [ctypes.c_bool] * 2
     return function
 
 
@@ -29,9 +30,11 @@ def floors(x: Tensor, written: int) -> dict[str, Callable[[], Tensor]]:
     """Ways to read the memory under ``x`` and write that many bytes. The fastest is the floor."""
     move, storage = _move_bytes(), x.untyped_storage()
 
-    def run(in_order: bool) -> Tensor:
+    def run(sequential: bool, non_temporal: bool) -> Tensor:
         out, threads = torch.empty(written, dtype=torch.uint8), torch.get_num_threads()
-        move(storage.data_ptr(), storage.nbytes(), out.data_ptr(), written, threads, in_order)
+        source = storage.data_ptr(), storage.nbytes()
+        move(*source, out.data_ptr(), written, threads, sequential, non_temporal)
         return out
 
-    return {"floor, in order": lambda: run(True), "floor, in strands": lambda: run(False)}
+    ways = itertools.product((False, True), repeat=2)
+    return {f"floor {way}": functools.partial(run, *way) for way in ways}

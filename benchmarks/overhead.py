@@ -1,10 +1,11 @@
 """What the package costs when there is no work to do: its import, and one call on a tiny input.
 
 python benchmarks/overhead.py
+
+The budget for a call is 5 times torch.argmin for argmin, and 10 times for the other ops.
 """
 
 import argparse
-import itertools
 import statistics
 import subprocess
 import sys
@@ -12,8 +13,9 @@ import timeit
 from collections.abc import Callable
 
 import torch
+import torch._dynamo  # Once it is imported, every call of a Python kernel costs more.
 
-from torch_cann_ops.cpu.memo import CAPACITY
+import torch_cann_ops  # noqa: F401 (registers the ops)
 
 IMPORT = """
 import sys, time, torch
@@ -39,13 +41,9 @@ def tiny_calls() -> dict[str, Callable[[], object]]:
     sizes, dim = torch.tensor([4, 12]), torch.tensor(1)
     scale, ends = torch.ones(2), torch.tensor([3, 8])
     y, _ = cann.grouped_quant_max(x, scale, ends)
-    weight = divisor.clone().requires_grad_()
-    # Too many to be remembered, so each call is checked afresh.
-    strided = itertools.cycle([torch.randn(8, 17 + gap)[:, :16] for gap in range(2 * CAPACITY)])
     return {
         "torch.argmin": lambda: torch.argmin(x, 1),
         "argmin": lambda: cann.argmin(x, 1),
-        "argmin, with new strides each time": lambda: cann.argmin(next(strided), 1),
         "broadcast_to": lambda: cann.broadcast_to(x, [2, 8, 16]),
         "split_v": lambda: cann.split_v(x, [4, 12], 1),
         "split_v_dynamic": lambda: cann.split_v_dynamic(x, sizes, 1),
@@ -53,7 +51,6 @@ def tiny_calls() -> dict[str, Callable[[], object]]:
         "div": lambda: cann.div(x, divisor),
         "grouped_quant_max": lambda: cann.grouped_quant_max(x, scale, ends),
         "grouped_dequant": lambda: cann.grouped_dequant(y, scale, ends),
-        "div, recorded for backward": lambda: cann.div(x, weight),
     }
 
 

@@ -4,7 +4,6 @@ Hypothesis draws the form of a call, which is then run with several kinds of val
 runs is a case, as is a refusal. FUZZ_CASES sets how many, and FUZZ_SEED which.
 """
 
-import contextlib
 import itertools
 import os
 import re
@@ -16,7 +15,6 @@ from hypothesis import HealthCheck, given, seed, settings
 
 import torch_cann_ops
 from tests import strategies
-from tests.cpu.streaming import everything_streamed
 from tests.npu import common as npu
 from tests.records import OPAQUE
 from tests.tensors import as_list, assert_same_bits
@@ -72,17 +70,16 @@ def fuzz(record, shapes, cases, fills, back_ends, check):
 
 @pytest.fixture
 def cpu_kernel(record, monkeypatch):
-    """Makes a back end from an instruction set and a thread count. It may stream every result."""
+    """Makes a back end from an instruction set and a thread count."""
     monkeypatch.setattr(native, "kernels", native.kernels)
 
-    def back_end(isa, threads, streamed=False):
+    def back_end(isa, threads):
         kernels = native.load(isa)
         monkeypatch.setattr(torch, "get_num_threads", lambda: current[0])
 
         def run(call):
             native.kernels, current[0] = kernels, threads
-            with everything_streamed(kernels) if streamed else contextlib.nullcontext():
-                return call(record.op)
+            return call(record.op)
 
         return run
 
@@ -108,7 +105,6 @@ def test_small_calls_on_cpu_kernels_and_composite_form(record, cpu_kernel):
 def test_large_calls_on_several_threads(record, cpu_kernel):
     pairs = zip(itertools.cycle(native.instruction_sets()), (1, 2, 3, 7))
     back_ends = [cpu_kernel(*pair) for pair in pairs]
-    back_ends += [cpu_kernel(isa, 3, streamed=True) for isa in native.instruction_sets()]
     cases, fills = 30 + CASES // 100, [strategies.special]
     fuzz(record, strategies.large_shapes, cases, fills, back_ends, agrees_with_reference(record))
 

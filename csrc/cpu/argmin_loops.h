@@ -6,9 +6,9 @@
 #include <array>
 #include <limits>
 
-#include "scratch.h"
+#include "prefetch.h"
 #include "simd.h"
-#include "strands.h"
+#include "streams.h"
 
 namespace cann_cpu {
 
@@ -37,7 +37,7 @@ struct FloatOrder {
 
 // The least key that each lane has seen. Comparing floats as they are saves making most keys.
 template <class Order, class Float = typename Order::Native>
-class RunningLeast {
+class RunningMin {
   using V = ShortVec<typename Order::Key>;
 
  public:
@@ -54,7 +54,7 @@ class RunningLeast {
 };
 
 template <class Order>
-class RunningLeast<Order, void> {
+class RunningMin<Order, void> {
   using V = ShortVec<typename Order::Key>;
 
  public:
@@ -89,7 +89,7 @@ struct ArgminLoops {
     return keys_at(padded);
   }
 
-  // At most kShortRow consecutive elements, with no branch that depends on them.
+  // At most kShortRow contiguous elements, with no branch that depends on them.
   static CANN_INLINE Best short_row(const char* data, int64_t n, const char* limit) {
     const V highest = splat<V>(kHighest);
     V where = iota<V>();
@@ -105,8 +105,8 @@ struct ArgminLoops {
     return {key[0], min_of_lanes(V(least == key ? where : highest))[0]};
   }
 
-  // kRows rows, `pitch` apart and of at least a vector of consecutive elements, in step. Finds the
-  // block that has a row's least key, and looks for the index in that block alone.
+  // kRows rows, `pitch` apart and of at least a vector of contiguous elements, together. Finds
+  // the block that has a row's least key, and looks for the index in that block alone.
   template <int kRows>
   static CANN_HOT_LOOP std::array<Best, kRows> long_rows(const char* data, int64_t pitch,
                                                          int64_t n) {
@@ -114,18 +114,18 @@ struct ArgminLoops {
     std::array<Best, kRows> best;
     best.fill({kHighest, 0});
     int64_t start = 0;
-    const auto close_block = [&](int row, RunningLeast<Order> least) CANN_INLINE_LAMBDA {
+    const auto close_block = [&](int row, RunningMin<Order> least) CANN_INLINE_LAMBDA {
       const Key found = min_of_lanes(least.keys())[0];
       best[row].index = found < best[row].key ? start : best[row].index;
       best[row].key = std::min(best[row].key, found);
     };
     for (; start + kBlock <= n; start += kBlock) {
-      RunningLeast<Order> least[kRows];
+      RunningMin<Order> least[kRows];
       for (int64_t line = start; line < start + kBlock; line += kLine) {
 #pragma GCC unroll 4
         for (int row = 0; row < kRows; ++row) {
           const char* const at = data + row * pitch + line * kItem;
-          prefetch(at, kStrandLookahead);
+          prefetch(at, kPrefetchDistance / kRows);
           for (int i = 0; i < kCacheLine; i += kShortVectorBytes) least[row].take(at + i);
         }
       }
@@ -134,9 +134,9 @@ struct ArgminLoops {
     }
     for (int row = 0; row < kRows; ++row, data += pitch) {
       if (start < n) {
-        RunningLeast<Order> least;
+        RunningMin<Order> least;
         for (int64_t i = start; i + kWidth < n; i += kWidth) {
-          prefetch(data + i * kItem, kStrandLookahead);
+          prefetch(data + i * kItem, kPrefetchDistance / kRows);
           least.take(data + i * kItem);
         }
         least.take(data + (n - kWidth) * kItem);
@@ -147,15 +147,15 @@ struct ArgminLoops {
     return best;
   }
 
-  // A row by itself, which is cut into strands if it is long enough.
+  // A row by itself, which is cut into kStreams segments if each would have a page.
   static Best long_row(const char* data, int64_t n) {
-    const int64_t length = n / kStrands;
-    if (length * kItem < kShortestStrand) return long_rows<1>(data, 0, n)[0];
-    // The strands overlap by what does not divide.
-    const auto strands = long_rows<kStrands>(data, length * kItem, length + n % kStrands);
-    Best best = strands[0];
-    for (int i = 1; i < kStrands; ++i) {
-      if (strands[i].key < best.key) best = {strands[i].key, i * length + strands[i].index};
+    const int64_t length = n / kStreams;
+    if (length * kItem < kPage) return long_rows<1>(data, 0, n)[0];
+    // The segments overlap by the remainder.
+    const auto segments = long_rows<kStreams>(data, length * kItem, length + n % kStreams);
+    Best best = segments[0];
+    for (int i = 1; i < kStreams; ++i) {
+      if (segments[i].key < best.key) best = {segments[i].key, i * length + segments[i].index};
     }
     return best;
   }
@@ -177,24 +177,25 @@ struct ArgminLoops {
     const char* limit;
   };
 
-  // Reduces each of `width` consecutive columns over `n` rows. `fetch(first, count)` gives up to
+  // Reduces each of `width` contiguous columns over `n` rows. `fetch(first, count)` gives up to
   // kRowsAtOnce of them, and `state` has room for two vectors for each vector of columns.
   template <class Fetch>
   static CANN_INLINE void columns(int64_t width, int64_t n, Fetch fetch, V* state, Key* keys,
                                   int64_t* indices) {
-    // Index lanes are as narrow as keys, so they count from the start of an epoch. -1 is "earlier".
-    constexpr int64_t kEpoch = std::min<int64_t>(kHighest, 1 << 30) / kRowsAtOnce * kRowsAtOnce;
+    // Index lanes are as narrow as keys, so they count from the start of a block of rows.
+    // -1 stands for an earlier block.
+    constexpr int64_t kBlock = std::min<int64_t>(kHighest, 1 << 30) / kRowsAtOnce * kRowsAtOnce;
     const int64_t slots = (width + kWidth - 1) / kWidth,
                   last = std::max<int64_t>(width - kWidth, 0);
     for (int64_t slot = 0; slot < slots; ++slot) {
       state[2 * slot] = splat<V>(kHighest);
       state[2 * slot + 1] = V{};
     }
-    for (int64_t epoch = 0; epoch < n; epoch += kEpoch) {
-      const int64_t length = std::min(kEpoch, n - epoch);
+    for (int64_t start = 0; start < n; start += kBlock) {
+      const int64_t length = std::min(kBlock, n - start);
       for (int64_t row = 0; row < length; row += kRowsAtOnce) {
         const int64_t count = std::min<int64_t>(kRowsAtOnce, length - row);
-        const Rows rows = fetch(epoch + row, count);
+        const Rows rows = fetch(start + row, count);
         const auto sweep = [&](auto rows_now, auto narrow) CANN_INLINE_LAMBDA {
           for (int64_t slot = 0; slot < slots; ++slot) {
             const char* data = rows.data + std::min(slot * kWidth, last) * kItem;
@@ -224,12 +225,12 @@ struct ArgminLoops {
         }
       };
       unload(1);
-      if (epoch == 0) {
+      if (start == 0) {
         std::copy_n(keys, width, indices);
       } else {
-        for (int64_t i = 0; i < width; ++i) indices[i] = keys[i] < 0 ? indices[i] : epoch + keys[i];
+        for (int64_t i = 0; i < width; ++i) indices[i] = keys[i] < 0 ? indices[i] : start + keys[i];
       }
-      if (epoch + length == n) unload(0);
+      if (start + length == n) unload(0);
     }
   }
 };

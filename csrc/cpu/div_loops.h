@@ -6,7 +6,6 @@
 #include "blocks.h"
 #include "floats.h"
 #include "layout.h"
-#include "scratch.h"
 
 namespace cann_cpu {
 
@@ -49,42 +48,13 @@ struct Division {
     store_result(out, load_operand<X>(x) / load_operand<Divisor>(divisor));
   }
 
-  template <bool kStreamed = false>
   static CANN_HOT_LOOP void by_elements(const char* x, const char* divisor, int64_t count,
                                         char* out) {
     const auto step = [](auto... pointers) CANN_INLINE_LAMBDA { divide(pointers...); };
-    write_blocks<kBlock, sizeof(Out), sizeof(X), sizeof(Divisor)>(kStreamed, count, step, out, x,
-                                                                  divisor);
+    for_each_block<kBlock, sizeof(Out), sizeof(X), sizeof(Divisor)>(count, step, out, x, divisor);
   }
 
-  // Divides `runs` of x, which have gaps between them and more than half a block each, by runs of
-  // divisors that are `pitch` apart. It may read up to a block past those of any run but the last.
-  static CANN_HOT_LOOP void by_runs(const char* x, Axis runs, int64_t width, const char* divisor,
-                                    int64_t pitch, char* out) {
-    const int64_t ahead = (kLookahead / (width * sizeof(X)) + 1) * runs.stride;
-    const auto step = [&](int64_t i) CANN_INLINE_LAMBDA {
-      prefetch_ahead<kBlock * sizeof(X)>(x + i * sizeof(X), ahead);
-      divide(out + i * sizeof(Out), x + i * sizeof(X), divisor + i * sizeof(Divisor));
-    };
-    const auto next_run = [&]() CANN_INLINE_LAMBDA {
-      x += runs.stride;
-      divisor += pitch;
-      out += width * sizeof(Out);
-    };
-    // A run's last block spills into the next one's place, so the last run is left out.
-    if (width > kBlock) {
-      for (int64_t run = 1; run < runs.size; ++run, next_run()) {
-        for (int64_t i = 0; i < width; i += kBlock) step(i);
-      }
-    } else {
-#pragma GCC unroll 4
-      for (int64_t run = 1; run < runs.size; ++run, next_run()) step(0);
-    }
-    by_elements(x, divisor, width, out);
-  }
-
-  // Divides consecutive rows of at least kBlock elements, each by one of the divisors along `rows`.
-  template <bool kStreamed>
+  // Divides contiguous rows of at least kBlock elements, each by one of the divisors along `rows`.
   static void by_rows(const char* x, const char* divisor, Axis rows, int64_t width, char* out) {
     if (width < kBlock) __builtin_unreachable();  // so that the padded path is left out
     for (int64_t row = 0; row < rows.size; ++row) {
@@ -94,7 +64,7 @@ struct Division {
       const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
         store_result(to, load_operand<X>(from) / constant);
       };
-      write_blocks<kBlock, sizeof(Out), sizeof(X)>(kStreamed, width, step, out, x);
+      for_each_block<kBlock, sizeof(Out), sizeof(X)>(width, step, out, x);
       x += width * sizeof(X);
       out += width * sizeof(Out);
     }

@@ -86,7 +86,7 @@ CANN_INLINE HalfVec<int16_t> to_bfloat16(F32 v) {
   return narrow(I32(rounded) >> 16 | I32(v != v));  // all ones is a NaN
 }
 
-// kLanes<int16_t> consecutive values, dealt alternately into two vectors. A bfloat16 vector comes
+// kLanes<int16_t> consecutive values, deinterleaved into two vectors. A bfloat16 vector comes
 // apart this way, and the halves go back together, without any lane moving.
 struct Values {
   F32 even, odd;

@@ -1,5 +1,5 @@
-// A range of elements is cut into boxes, and each box goes to the loop that suits its kind of
-// layout: repeats, splats, a transposition, or rows. In a box, weights are bytes of the output.
+// A range of elements is cut into boxes (rectangular sub-arrays), and each box goes to the loop for
+// its kind of layout: a broadcast, a transposition, or rows. In a box, all strides are in bytes.
 #include "gather.h"
 
 #include "copy_loops.h"
@@ -8,52 +8,43 @@
 namespace cann_cpu {
 namespace {
 
-// Lines that are a multiple of this apart are slow to write in step on AMD's cores.
-constexpr int64_t kConflictBytes = 256 << 20;
-// A row of this size stays in the first cache while its copies pass through.
-constexpr int64_t kHeldRow = 8192;
-constexpr int64_t kMostInterleavedRuns = 128;
-// Fewer do not pay for starting the loop.
-constexpr int64_t kFewestInterleavedRows = 8;
-
 struct Box {
-  int64_t unit;  // bytes that are consecutive in both the input and the output
+  int64_t unit;  // bytes that are contiguous in both the input and the output
   int rank = 0;
   Axis axes[64];
 
-  Axis outermost() const { return axes[rank - 1]; }
-  // Whether units are single lanes of a vector, and consecutive in the output.
+  // Whether units are single lanes of a vector, and contiguous in the output.
   bool fills_lanes() const {
-    return unit <= 8 && (unit & (unit - 1)) == 0 && axes[0].weight == unit;
+    return unit <= 8 && (unit & (unit - 1)) == 0 && axes[0].out_stride == unit;
   }
 
-  // Visits every index of the axes from `lowest` outwards, except that the axis `rows` goes to
-  // `kernel` whole, or `chunk` indices at a time.
+  // Loops over the axes from `lowest` outwards. The axis `rows` is left to `kernel`, which gets
+  // `block` indices of it at a time.
   template <class Kernel>
-  void walk(char* to, const char* from, int lowest, int rows, int64_t chunk, Kernel kernel) const {
-    const auto visit = [&](auto& self, char* target, const char* source, int axis, Axis band) {
-      if (axis < lowest) return kernel(target, source, band);
+  void walk(char* to, const char* from, int lowest, int rows, int64_t block, Kernel kernel) const {
+    const auto visit = [&](auto& self, char* target, const char* source, int axis, Axis inner) {
+      if (axis < lowest) return kernel(target, source, inner);
       const Axis along = axes[axis];
-      for (int64_t i = 0; i < along.size; i += axis == rows ? chunk : 1) {
-        if (axis == rows) band = {std::min(chunk, along.size - i), along.stride, along.weight};
-        self(self, target + i * along.weight, source + i * along.stride, axis - 1, band);
+      for (int64_t i = 0; i < along.size; i += axis == rows ? block : 1) {
+        if (axis == rows) inner = {std::min(block, along.size - i), along.stride, along.out_stride};
+        self(self, target + i * along.out_stride, source + i * along.stride, axis - 1, inner);
       }
     };
     visit(visit, to, from, rank - 1, kOnce);
   }
 
-  // Walks with `rows` as an axis that is long enough to pay for starting a loop.
+  // The same, with loops interchanged so that `kernel` gets an axis that amortises its call.
   template <class Kernel>
   void walk_long_axis(char* to, const char* from, int lowest, Kernel kernel) const {
     int rows = lowest;
     for (int axis = lowest + 1; axis < rank; ++axis) {
-      const bool is_short = axes[rows].size < 16 && axes[rows].size * axes[rows].weight < 512;
+      const bool is_short = axes[rows].size < 16 && axes[rows].size * axes[rows].out_stride < 512;
       if (is_short && axes[axis].size > axes[rows].size) rows = axis;
     }
-    // The axes inside `rows` come back to each chunk, so it has to stay in the cache.
-    const int64_t chunk =
-        rows == lowest ? INT64_MAX : std::max<int64_t>(8192 / axes[rows].weight, 16);
-    walk(to, from, lowest, rows, chunk, kernel);
+    // The axes inside `rows` come back to each block, so it has to stay in L1.
+    const int64_t block =
+        rows == lowest ? INT64_MAX : std::max<int64_t>(8192 / axes[rows].out_stride, 16);
+    walk(to, from, lowest, rows, block, kernel);
   }
 };
 
@@ -61,142 +52,65 @@ void copy_box(char* to, const char* from, Box& box);
 
 // Each of the next three copies a box and returns true, if the box is of its kind.
 
-// Copies that span kConflictBytes may be a multiple of it apart, and so go one after another. Those
-// that are nearer than a strand's length are only ever written in step with their neighbours.
-bool copy_distant_repeats(char* to, const char* from, Box& box) {
-  Axis* const end = box.axes + box.rank;
-  Axis* const found = std::find_if(box.axes, end, [](const Axis& axis) {
-    return axis.stride == 0 && axis.weight > kLongestStrand &&
-           axis.size * axis.weight > kConflictBytes;
+// The innermost axis is broadcast.
+bool copy_splats(char* to, const char* from, const Box& box) {
+  if (!box.fills_lanes() || box.axes[0].stride != 0) return false;
+  const int64_t bytes = box.axes[0].size * box.unit;
+  void (*loop)(char*, const char*, Axis, int64_t) = nullptr;
+  with_move_size<8>(box.unit, [&](auto unit) {
+    with_move_size<kShortVectorBytes>(
+        bytes, [&](auto size) { loop = splat_rows<decltype(unit)::value, decltype(size)::value>; });
   });
-  if (found == end) return false;
-  const Axis copies = *found;
-  std::copy(found + 1, end, found);
-  --box.rank;
-  for (int64_t i = 0; i < copies.size; ++i) {
-    Box one = box;
-    copy_box(to + i * copies.weight, from, one);
-  }
-  return true;
-}
-
-// A small whole that repeats, or elements that do. It may also take on only the first rows of a
-// box, and then leaves the rest in its arguments.
-bool copy_small_repeats(char*& to, const char*& from, Box& box) {
-  const int64_t unit = box.unit;
-  const Axis columns = box.axes[0];
-  const bool splats = box.fills_lanes() && columns.stride == 0;
-  if (const Axis whole = box.outermost();
-      whole.stride == 0 && whole.weight < kLongRun && !(splats && box.rank == 1)) {
-    --box.rank;
-    copy_box(to, from, box);
-    repeat(to, whole.weight, whole.size * whole.weight);
-    return true;
-  }
-  if (Axis& rows = box.axes[1]; box.rank == 2 && columns.stride == 0 &&
-                                rows.weight == columns.size * unit &&
-                                !(splats && has_own_splat(rows, unit, rows.weight))) {
-    const int64_t done = shuffle_rows(to, from, rows, unit);
-    to += done * rows.weight;
-    from += done * rows.stride;
-    rows.size -= done;
-  }
-  if (!splats) return false;
   box.walk_long_axis(to, from, 1, [&](char* target, const char* source, Axis rows) {
-    splat_rows(target, source, rows, unit, columns.size * unit);
+    loop(target, source, rows, bytes);
   });
   return true;
 }
 
-// Units of less than a line, whose densest axis is not the result's.
+// The outermost axis is broadcast, and what it repeats is small.
+bool copy_repeats(char* to, const char* from, Box& box) {
+  const Axis outermost = box.axes[box.rank - 1];
+  if (outermost.stride != 0 || outermost.out_stride >= kLongRow) return false;
+  --box.rank;
+  copy_box(to, from, box);
+  repeat(to, outermost.out_stride, outermost.size * outermost.out_stride);
+  return true;
+}
+
+// Units are smaller than a cache line, and the input's densest axis is not the output's.
 bool copy_transposed(char* to, const char* from, const Box& box) {
   const int64_t unit = box.unit;
-  const Axis columns = box.axes[0];
   const int dense = densest(box.axes, box.rank);
-  const int64_t stride = box.axes[dense].stride;
-  if (dense == 1 && box.fills_lanes() && columns.size <= kMostInterleavedColumns) {
-    if (box.axes[1].size < kFewestInterleavedRows) return false;
-    Interleaver loop = nullptr;
-    with_move_size<8>(unit, [&](auto lane) {
-      loop = find_interleaver<decltype(lane)::value>(box.axes[1], columns.size);
+  const Axis columns = box.axes[0], rows = box.axes[dense];
+  if (dense == 0 || rows.stride >= kCacheLine) return false;
+  const bool in_registers = box.fills_lanes() && rows.stride == unit && rows.size * unit >= 16;
+  if (in_registers && columns.size <= 4 && rows.out_stride == columns.size * unit) {
+    box.walk(to, from, 1, dense, INT64_MAX, [&](char* target, const char* source, Axis all) {
+      interleave(target, source, all.size, columns, unit);
     });
-    if (loop != nullptr) {
-      box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
-        loop(target, source, rows, columns);
-      });
-      return true;
-    }
+    return true;
   }
-  if (dense == 0 || stride >= kCacheLine || columns.size * unit < 16) return false;
-  const bool in_registers =
-      box.fills_lanes() && stride == unit && box.axes[dense].size * unit >= 16;
-  if (!in_registers && columns.stride < kCacheLine) return false;
-  const auto band = [&](char* target, const char* source, Axis rows) {
-    if (!in_registers || rows.size * unit < 16)
-      return copy_band(target, source, rows, columns, unit);
-    with_move_size<8>(unit, [&](auto lane) {
-      transpose_band<decltype(lane)::value>(target, source, rows, columns);
+  if (columns.size * unit < 16 || (!in_registers && columns.stride < kCacheLine)) return false;
+  const auto transpose = [&](char* target, const char* source, Axis tile_rows) {
+    if (!in_registers || tile_rows.size * unit < 16) {
+      return transpose_units(target, source, tile_rows, columns, unit);
+    }
+    with_move_size<8>(unit, [&](auto size) {
+      transpose_tiles<decltype(size)::value>(target, source, tile_rows, columns);
     });
   };
-  box.walk(to, from, 1, dense, kBandBytes / stride, band);
+  box.walk(to, from, 1, dense, kTileBytes / rows.stride, transpose);
   return true;
-}
-
-// Any box, a unit at a time. What is left to choose is the order.
-void copy_units(char* to, const char* from, Box& box) {
-  const int64_t unit = box.unit;
-  const Axis columns = box.axes[0], outermost = box.outermost();
-  if (kPrefersOneStream && columns.stride == 0 && unit >= kLongRun && unit <= kHeldRow) {
-    return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
-      repeat_in_order(target, source, rows, columns, unit);
-    });
-  }
-  // Several copies of a long run, or of many rows, are written in step, and so share each fetch.
-  if (columns.stride == 0 && unit >= kShortestStrand) {
-    const bool as_strands = columns.size >= kStrands && unit <= kLongestStrand;
-    return box.walk(to, from, 0, 0, INT64_MAX, [&](char* target, const char* source, Axis copies) {
-      as_strands ? copy_rows(target, source, copies, unit)
-                 : fan_out(target, source, kOnce, copies, unit);
-    });
-  }
-  if (outermost.stride == 0 && unit >= kShortVectorBytes && box.rank > 1 &&
-      outermost.weight >= 2 * kShortestStrand) {
-    --box.rank;
-    return box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
-      fan_out(target, source, rows, outermost, unit);
-    });
-  }
-  // A few rows, such as fill a reader's buffer. Those after them will be wanted next.
-  if (box.rank == 1 && unit >= kShortVectorBytes && columns.stride > unit &&
-      columns.size * unit < kStrands * kShortestStrand) {
-    return copy_scattered_rows(to, from, columns, unit, (kLookahead / unit + 1) * columns.stride);
-  }
-  // Short runs from a few places that are far apart, as when attention heads are merged.
-  if (densest(box.axes, box.rank) == 1 && unit >= kShortVectorBytes && unit < kLongRun &&
-      columns.size <= kMostInterleavedRuns && columns.stride >= kStrands * kShortestStrand) {
-    return box.walk(to, from, 1, 1, INT64_MAX, [&](char* target, const char* source, Axis rows) {
-      interleave_runs(target, source, rows, columns, unit);
-    });
-  }
-  // Where the innermost axis is too short to be cut into strands, the next one is.
-  if (unit >= kShortVectorBytes && box.rank > 1 && box.axes[1].size >= kStrands &&
-      columns.size * unit < kLongestStrand) {
-    return box.walk(to, from, 2, 1, 1, [&](char* target, const char* source, Axis) {
-      copy_wide_rows(target, source, box.axes[1], columns, unit);
-    });
-  }
-  box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
-    copy_rows(target, source, rows, unit);
-  });
 }
 
 void copy_box(char* to, const char* from, Box& box) {
   if (box.rank == 0) return copy(to, from, box.unit);
-  if (copy_distant_repeats(to, from, box) || copy_small_repeats(to, from, box) ||
-      copy_transposed(to, from, box)) {
+  if (copy_repeats(to, from, box) || copy_splats(to, from, box) || copy_transposed(to, from, box)) {
     return;
   }
-  copy_units(to, from, box);
+  box.walk_long_axis(to, from, 0, [&](char* target, const char* source, Axis rows) {
+    copy_rows(target, source, rows, box.unit);
+  });
 }
 
 struct Range {
@@ -234,7 +148,7 @@ struct Range {
       }
       bytes *= size;
     }
-    if (batch.size > 1) box.axes[box.rank++] = {batch.size, batch.stride, batch.weight * item};
+    if (batch.size > 1) box.axes[box.rank++] = {batch.size, batch.stride, batch.out_stride * item};
     copy_box(to, from, box);
   }
 };

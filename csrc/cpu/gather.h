@@ -8,11 +8,11 @@
 
 namespace cann_cpu {
 
-// How much of the input's densest axis a transposition takes at a time.
-constexpr int kBandBytes = 4 * kCacheLine;
+// The side of a transposition's tile along the input's densest axis.
+constexpr int kTileBytes = 4 * kCacheLine;
 
-// Copies elements [begin, end) of `layout`, in its order and `item` bytes each, to consecutive
-// places from `to`. `batch` repeats that, with its weight counted in elements of `to`.
+// Copies elements [begin, end) of `layout`, in its order and `item` bytes each, to contiguous
+// memory at `to`. `batch` is an extra, outermost axis, whose out_stride is in elements.
 void gather(const char* from, const Layout& layout, int64_t item, int64_t begin, int64_t end,
             char* to, Axis batch = kOnce);
 

@@ -5,6 +5,7 @@
 #include "blocks.h"
 #include "float8.h"
 #include "groups.h"
+#include "huge_pages.h"
 #include "kernels.h"
 #include "lookup.h"
 
@@ -12,8 +13,7 @@ namespace cann_cpu {
 namespace {
 
 template <class Format, class Out>
-CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char* out,
-                                bool streamed = false) {
+CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char* out) {
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
     char decoded[kVectorBytes];
     store(decoded, Format::decode(widen(load<HalfVec<uint8_t>>(from))));
@@ -22,7 +22,7 @@ CANN_HOT_LOOP void divide_codes(const char* y, int64_t count, float scale, char*
       store_as<Out>(to + lane * sizeof(Out), values * Format::kFactor / scale);
     }
   };
-  write_blocks<kLanes<int16_t>, sizeof(Out), 1>(streamed, count, step, out, y);
+  for_each_block<kLanes<int16_t>, sizeof(Out), 1>(count, step, out, y);
 }
 
 // The two bytes of each magnitude's 16-bit result, for a positive and finite scale.
@@ -42,8 +42,8 @@ Quotients divide_magnitudes(float scale) {
 }
 
 template <bool kHasNegativeZero, bool kRegular>
-CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients quotients, char* out,
-                                 bool streamed) {
+CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients quotients,
+                                 char* out) {
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
     const U8 code = ready_to_unpack(load<U8>(from));
     U8 low = quotients.lows.at<kRegular>(code & 0x7F);
@@ -55,28 +55,28 @@ CANN_HOT_LOOP void look_up_codes(const char* y, int64_t count, const Quotients q
     store(to, unpack<0>(low, high));
     store(to + kVectorBytes, unpack<1>(low, high));
   };
-  write_blocks<kVectorBytes, 2, 1>(streamed, count, step, out, y);
+  for_each_block<kVectorBytes, 2, 1>(count, step, out, y);
 }
 
 // `last` keeps the latest scale's quotients for the next span.
 template <class Format, class Out>
 void dequantize(const char* y, int64_t count, float scale, std::optional<Quotients>& last,
-                char* out, bool streamed) {
+                char* out) {
   if (scale == 0) {
     std::memset(out, 0, count * sizeof(Out));
     return;
   }
   if constexpr (sizeof(Out) == 2 && kShufflesBytes) {
-    const bool pays_for_table = count >= 4 * ByteTable::kSize;
-    if (pays_for_table && scale > 0 && std::isfinite(scale)) {
+    const bool amortises_table = count >= 4 * ByteTable::kSize;
+    if (amortises_table && scale > 0 && std::isfinite(scale)) {
       if (!last || last->scale != scale) last = divide_magnitudes<Format, Out>(scale);
       const auto loop = last->lows.is_regular() && last->highs.is_regular()
                             ? look_up_codes<Format::kHasNegativeZero, true>
                             : look_up_codes<Format::kHasNegativeZero, false>;
-      return loop(y, count, *last, out, streamed);
+      return loop(y, count, *last, out);
     }
   }
-  divide_codes<Format, Out>(y, count, scale, out, streamed);
+  divide_codes<Format, Out>(y, count, scale, out);
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ void dequantize(const char* y, int64_t count, float scale, std::optional<Quotien
 void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64_t>& ends,
                      char* out, DType out_dtype, int threads) {
   if (y.numel() == 0) return;
-  void (*kernel)(const char*, int64_t, float, std::optional<Quotients>&, char*, bool) = nullptr;
+  void (*kernel)(const char*, int64_t, float, std::optional<Quotients>&, char*) = nullptr;
   int64_t item = 0;
   with_float_type(out_dtype, [&](auto element) {
     using Out = decltype(element);
@@ -92,13 +92,13 @@ void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64
     with_float8_type(y.dtype, false,
                      [&](auto format) { kernel = dequantize<decltype(format), Out>; });
   });
-  const double share = prepare_output(out, y.numel() * item, y.numel() * (item + 1), threads);
+  advise_huge_pages(out, y.numel() * item);
   const auto span = [&, last = std::optional<Quotients>()](size_t, float factor, int64_t position,
-                                                           int64_t count, const char* data,
-                                                           bool streamed) mutable {
-    kernel(data, count, factor, last, out + position * item, streamed);
+                                                           int64_t count,
+                                                           const char* data) mutable {
+    kernel(data, count, factor, last, out + position * item);
   };
-  for_each_group_span(y, scale, ends, item + 1, share, threads, span);
+  for_each_group_span(y, scale, ends, item + 1, threads, span);
 }
 
 }  // namespace cann_cpu

@@ -3,6 +3,7 @@
 #include "blocks.h"
 #include "float8.h"
 #include "groups.h"
+#include "huge_pages.h"
 #include "kernels.h"
 
 namespace cann_cpu {
@@ -27,7 +28,7 @@ CANN_INLINE Values load_values(const char* from, Vec<Bits<T>>& largest) {
   }
 }
 
-// Quantises consecutive elements, and returns the bits of their largest magnitude.
+// Quantises contiguous elements, and returns the bits of their largest magnitude.
 template <class T, class Format>
 Bits<T> quantize(const char* x, int64_t count, float scale, char* y) {
   Vec<Bits<T>> largest{};
@@ -41,7 +42,7 @@ Bits<T> quantize(const char* x, int64_t count, float scale, char* y) {
 }
 
 template <class Integer>
-void raise_to(Integer* shared, Integer value) {
+void atomic_max(Integer* shared, Integer value) {
   Integer seen = __atomic_load_n(shared, __ATOMIC_RELAXED);
   while (seen < value && !__atomic_compare_exchange_n(shared, &seen, value, true, __ATOMIC_RELAXED,
                                                       __ATOMIC_RELAXED)) {
@@ -54,7 +55,7 @@ void grouped_quant_max(const Input& x, const Input& scale, const std::vector<int
                        bool hybrid, char* y, DType y_dtype, char* amax, int threads) {
   std::memset(amax, 0, ends.size() * x.item);
   if (x.numel() == 0) return;
-  prepare_output(y, x.numel(), x.numel() * (x.item + 1), threads);
+  advise_huge_pages(y, x.numel());
   with_float_type(x.dtype, [&](auto element) {
     using T = decltype(element);
     if constexpr (!std::is_same_v<T, double>) {
@@ -62,11 +63,11 @@ void grouped_quant_max(const Input& x, const Input& scale, const std::vector<int
       with_float8_type(y_dtype, hybrid,
                        [&](auto format) { kernel = quantize<T, decltype(format)>; });
       const auto span = [&](size_t group, float factor, int64_t position, int64_t count,
-                            const char* data, bool) {
+                            const char* data) {
         const Bits<T> largest = kernel(data, count, factor, y + position);
-        if (group < ends.size()) raise_to(reinterpret_cast<Bits<T>*>(amax) + group, largest);
+        if (group < ends.size()) atomic_max(reinterpret_cast<Bits<T>*>(amax) + group, largest);
       };
-      for_each_group_span(x, scale, ends, x.item + 1, /*streamed_share=*/0, threads, span);
+      for_each_group_span(x, scale, ends, x.item + 1, threads, span);
     }
   });
 }

@@ -1,4 +1,4 @@
-// The shape of a non-empty strided tensor, with as few axes as describe it.
+// The sizes and strides of a non-empty tensor, with adjacent axes coalesced where possible.
 #pragma once
 
 #include <algorithm>
@@ -10,11 +10,11 @@ namespace cann_cpu {
 
 struct Axis {
   int64_t size;
-  int64_t stride;  // bytes from one element of the input to the next
-  int64_t weight;  // and how far apart they are in the result
+  int64_t stride;      // bytes from one element of the input to the next
+  int64_t out_stride;  // the same in the output, in elements unless noted
 };
 
-// An axis that adds nothing.
+// An axis of one index.
 constexpr Axis kOnce{1, 0, 0};
 
 // The axis with the smallest stride, leaving out outer ones that the input is broadcast along.
@@ -42,13 +42,14 @@ class Layout {
   }
   Layout& operator=(const Layout&) = delete;
 
-  // Adds an axis outside the others, merged with the outermost if it continues it.
+  // Adds an axis outside the others, coalesced with the outermost if it continues it.
   void wrap(Axis axis) {
     if (axis.size == 1) return;
     Axis& last = axes_[rank_ - 1];
     if (count_ == 1) {
       last = axis;
-    } else if (axis.stride == last.stride * last.size && axis.weight == last.weight * last.size) {
+    } else if (axis.stride == last.stride * last.size &&
+               axis.out_stride == last.out_stride * last.size) {
       last.size *= axis.size;
     } else {
       axes_[rank_++] = axis;
@@ -56,7 +57,7 @@ class Layout {
     count_ *= axis.size;
   }
 
-  // The same, for a result that is in this layout's order.
+  // The same, for an output that is in this layout's order.
   void wrap(int64_t size, int64_t stride) { wrap({size, stride, count_}); }
 
   int rank() const { return rank_; }
@@ -72,14 +73,14 @@ class Layout {
   int64_t count_ = 1;
 };
 
-// A place in a layout. Moving on from it takes no division, which would dominate short runs.
+// A multi-index into a layout. Advancing it takes no division, which would dominate short runs.
 class Cursor {
  public:
   Cursor(const Layout& layout, int64_t element) : layout_(layout) { seek(element); }
 
   int64_t element() const { return element_; }    // its number, in the layout's order
   int64_t offset() const { return offset_; }      // in the input
-  int64_t position() const { return position_; }  // in the result
+  int64_t position() const { return position_; }  // in the output
   int64_t left_in_run() const { return layout_[0].size - index_[0]; }
 
   void seek(int64_t element) {
@@ -108,7 +109,7 @@ class Cursor {
   void step(int axis, int64_t count) {
     index_[axis] += count;
     offset_ += count * layout_[axis].stride;
-    position_ += count * layout_[axis].weight;
+    position_ += count * layout_[axis].out_stride;
   }
 
   const Layout& layout_;

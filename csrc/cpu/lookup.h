@@ -17,41 +17,18 @@ constexpr bool kShufflesBytes = false;
 #endif
 
 // For indices below 16. AVX2 also takes any up to 127, modulo 16, and gives 0 from 128 on.
-template <class V>
-CANN_INLINE V look_up(Bytes16 table, V indices) {
-#if defined(__AVX2__)
-  if constexpr (sizeof(V) == 16) {
-    return V(_mm_shuffle_epi8(__m128i(table), __m128i(indices)));
-  } else {
+CANN_INLINE U8 look_up(Bytes16 table, U8 indices) {
 #if defined(__AVX512VBMI__)
-    return V(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(__m128i(table)), __m512i(indices)));
-#else
-    return V(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(table)), __m256i(indices)));
-#endif
-  }
+  return U8(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(__m128i(table)), __m512i(indices)));
+#elif defined(__AVX2__)
+  return U8(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(table)), __m256i(indices)));
 #elif defined(__aarch64__)
-  return V(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
+  return U8(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
 #else
-  V found{};
+  U8 found{};
 #pragma GCC unroll 16
-  for (uint8_t i = 0; i < 16; ++i) found |= V(indices == i) & table[i];
+  for (uint8_t i = 0; i < 16; ++i) found |= U8(indices == i) & table[i];
   return found;
-#endif
-}
-
-// The most bytes that one shuffle can choose from.
-#if defined(__AVX512VBMI__)
-constexpr int kWindowBytes = 64;
-#else
-constexpr int kWindowBytes = 16;
-#endif
-using Window = Vec<uint8_t, kWindowBytes>;
-
-CANN_INLINE Window pick(Window bytes, Window indices) {
-#if defined(__AVX512VBMI__)
-  return Window(_mm512_permutexvar_epi8(__m512i(indices), __m512i(bytes)));
-#else
-  return look_up(bytes, indices);
 #endif
 }
 
@@ -80,7 +57,7 @@ class ByteTable {
 #endif
   }
 
-  // Whether look-ups can take a short cut: all rows but the first and last differ by constants, as
+  // Whether look-ups can skip rows: all rows but the first and last differ by constants, as
   // those of normal floats do.
   bool is_regular() const { return is_regular_; }
 

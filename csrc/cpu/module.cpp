@@ -3,11 +3,9 @@
 #include <Python.h>
 
 #include <new>
-#include <utility>
 #include <vector>
 
 #include "kernels.h"
-#include "output.h"
 
 namespace cann_cpu {
 namespace {
@@ -144,11 +142,6 @@ PyObject* py_grouped_dequant(PyObject*, PyObject* args) {
   return run_without_gil([&] { grouped_dequant(y, scale, ends, out, out_dtype, threads); });
 }
 
-PyObject* swap_cache_bytes(PyObject*, PyObject* bytes) {
-  const long long value = PyLong_AsLongLong(bytes);
-  return PyErr_Occurred() ? nullptr : PyLong_FromLongLong(std::exchange(cache_bytes, value));
-}
-
 PyObject* instruction_sets(PyObject*, PyObject*) {
 #if defined(__x86_64__)
   // The first CPUs with AVX-512 lack VBMI. They also slow their clocks for wide vectors.
@@ -177,7 +170,6 @@ PyMethodDef methods[] = {
     {"div", py_div, METH_VARARGS, nullptr},
     {"grouped_quant_max", py_grouped_quant_max, METH_VARARGS, nullptr},
     {"grouped_dequant", py_grouped_dequant, METH_VARARGS, nullptr},
-    {"swap_cache_bytes", swap_cache_bytes, METH_O, nullptr},
     {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
     {"has_openmp", has_openmp, METH_NOARGS, nullptr},
     {nullptr, nullptr, 0, nullptr},

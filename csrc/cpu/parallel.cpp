@@ -4,7 +4,7 @@
 #include <exception>
 #include <mutex>
 
-#include "output.h"
+#include "simd.h"
 
 namespace cann_cpu {
 namespace {
@@ -49,8 +49,9 @@ int part_count(int64_t bytes, int threads) {
 
 void parallel_for(int64_t count, int parts, [[maybe_unused]] int threads,
                   const std::function<void(int, int64_t, int64_t)>& body) {
-  // Consecutive parts keep threads off each other's pages, which they would both fault in.
-  const int64_t grain = grain_for(count / parts), grains = count / grain;
+  // Contiguous parts keep threads off each other's pages. Long ones start at multiples of a cache
+  // line, whatever an element's size.
+  const int64_t grain = count / parts >= 64 * kCacheLine ? kCacheLine : 1, grains = count / grain;
   const auto start = [&](int part) {
     if (part == parts) return count;
     return (part * (grains / parts) + std::min<int64_t>(part, grains % parts)) * grain;
@@ -59,7 +60,6 @@ void parallel_for(int64_t count, int parts, [[maybe_unused]] int threads,
     const int64_t begin = start(part), end = start(part + 1);
     const IeeeMode mode;
     if (begin < end) body(part, begin, end);
-    finish_streams();
   };
   if (parts == 1) return run(0);
 

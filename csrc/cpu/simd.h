@@ -45,7 +45,7 @@ using X86Integers = __m128i;
 #endif
 #endif
 constexpr int kCacheLine = 64;
-constexpr uintptr_t kPage = 4 << 10;
+constexpr int64_t kPage = 4 << 10, kHugePage = 2 << 20;
 
 // Passes a number to a generic lambda as part of its type.
 template <int kValue>
@@ -59,8 +59,8 @@ template <class T, int kBytes = kVectorBytes>
 using Vec = typename VecOf<T, kBytes>::type;
 template <class T>
 using HalfVec = Vec<T, kVectorBytes / 2>;
-// For argmin and most copies. Wider vectors gain little on long rows, which wait for memory, and
-// lose on short rows, where each access straddles two lines.
+// For argmin and copies. Wider vectors gain little on long rows, which wait for memory, and
+// lose on short rows, where each access straddles two cache lines.
 constexpr int kShortVectorBytes = kVectorBytes < 32 ? kVectorBytes : 32;
 template <class T>
 using ShortVec = Vec<T, kShortVectorBytes>;

@@ -19,19 +19,14 @@ HOT_LOOPS = {
         r"Batch<.*>::columns\(",
         [r"cmgt\s+v\d+\.(16b|8h|4s|2d)", r"b(it|if|sl)\s"],
     ),
-    "div": (r"Division<.*>::by_(elements|rows|runs)[<(]", [r"fdiv\s+v\d+\.(4s|2d)"]),
+    "div": (r"Division<.*>::by_(elements|rows)\(", [r"fdiv\s+v\d+\.(4s|2d)"]),
     "grouped_quant_max": (r"::quantize<", [r"fmul\s+v\d+\.4s", r"smax\s+v", r"sqxtn2\s+v\d+\.16b"]),
     "grouped_dequant": (r"::divide_codes<", [r"fdiv\s+v\d+\.4s"]),
     "grouped_dequant, by table": (r"::look_up_codes<", [r"tbl\s+v", r"tbx\s+v"]),
-    "copies": (
-        r"::(copy_wide_rows|interleave_runs|Dealer::deal)\(",
-        [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"],
-    ),
-    "copies to several places": (r"::fan_out_rows<", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),
-    "copies of narrow rows": (r"::shuffle_rows\(", [r"tbl\s+v"]),
-    "splats": (r"::splat_wide_rows<", [r"st[rp]\s+q\d+"]),
-    "transposition to three columns": (r"::interleave_dense<\d, 3>", [r"(st3|tbl|zip1)\s"]),
-    "transposition": (r"::transpose_band<", [r"zip1\s+v", r"zip2\s+v"]),
+    "copies": (r"::copy_(wide|long)_rows\(", [r"ld[rp]\s+q\d+", r"st[rp]\s+q\d+"]),
+    "splats": (r"::splat_rows<\d, 16>", [r"st[rp]\s+q\d+"]),
+    "transposition to three columns": (r"::interleave_columns<\d, 3>", [r"(st3|tbl|zip1)\s"]),
+    "transposition": (r"::transpose_tiles<", [r"zip1\s+v", r"zip2\s+v"]),
 }
 
 

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from tests.aarch64 import emulated
-from tests.cpu.streaming import STREAMING_OPS, everything_streamed
 from torch_cann_ops.cli.checks import poisoned_results
 from torch_cann_ops.cpu import native
 
@@ -44,9 +43,6 @@ def check_every_form(request, monkeypatch, threads):
             with threads(thread_count or torch.get_num_threads()):
                 result = call(record.op)
             record.check(call, result, expected, isa)
-            if isa != "neon" and record.name in STREAMING_OPS:
-                with threads(thread_count or 1), everything_streamed(kernels):
-                    record.check(call, call(record.op), expected, f"{isa}, streamed")
         record.check(call, call(record.facts.composite), expected, "composite")
 
     with contextlib.ExitStack() as stack:

@@ -108,7 +108,7 @@ def test_threads_follow_pytorch_and_small_inputs_start_none(call):
     "call",
     [
         "argmin(x)",
-        "broadcast_to(x, [2, -1])",
+        "broadcast_to(x[:, None], [-1, 2])",
         "split_v(x, [5, -1])",
         "split_v(x.view(2, -1), [5, -1], 1)",
         "split_v(x.view(-1, 64), [5, -1], 1)",
@@ -117,7 +117,7 @@ def test_threads_follow_pytorch_and_small_inputs_start_none(call):
         "grouped_dequant(x[None].view(torch.uint8), torch.ones(1), torch.tensor([1]))",
     ],
 )
-def test_every_thread_reads_its_share(call):
+def test_every_thread_reads_its_part(call):
     # Linux counts a fault against the thread that is first to read a page.
     run_forked(f"""
         import mmap, pathlib, torch

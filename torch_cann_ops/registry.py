@@ -106,6 +106,7 @@ class Primitive(Record):
         meta: checks the arguments and allocates the results.
         composite: the kernel for devices that have none of their own.
         decomposition: the op in ATen alone, traceable with dynamic shapes.
+        converter: builds the op's nodes for torchair, the ``"npu"`` back end.
         sharding: runs the op on DTensors. Only ``torch_cann_ops.distributed`` registers it.
         index_args: the tensor arguments that hold sizes or offsets. They may stay on the CPU, and
             need not be DTensors.
@@ -116,6 +117,7 @@ class Primitive(Record):
     decomposition: Kernel
     derivative: type[autograd.Derivative] | None = None
     vmap: Kernel | None = None
+    converter: Kernel | None = None
     sharding: Kernel | None = None
     index_args: tuple[str, ...] = ()
     tags: tuple[torch.Tag, ...] = ()
@@ -156,6 +158,7 @@ def define(record: PlainOp | Primitive) -> private.Op:
         cpu_kernel = record.cpu if isinstance(record, OpaqueOp) else None
         autograd.register(library, record.overload, record.derivative, cpu_kernel)
         vmap.register(library, record.overload, record.vmap)
+        npu.register_converter(record.overload, record.converter)
     RECORDS.append(record)
     if isinstance(record, PlainOp | OpaqueOp):
         OPS[record.name] = record
@@ -235,6 +238,8 @@ def _register_kernels(library: torch.library.Library, op: Primitive) -> None:
             # Jagged tensors would otherwise be refused with nothing but the op's name.
             "CompositeImplicitAutogradNestedTensor": op.meta,
         }
+    if torch.Tag.dynamic_output_shape in op.tags:
+        meta = npu.refusing_early(op.overload, meta)
     torch.library.register_fake(op.overload, meta, lib=library)
     for key, kernel in kernels.items():
         library.impl(op.name, kernel, key)

@@ -59,6 +59,7 @@ def test_a_950_on_an_incomplete_cann_9_1_with_this_package_imported_first():
     script = """
 import sys, warnings, torch, torch_cann_ops as cann
 assert "torch_npu" not in sys.modules
+assert "torchair" not in sys.modules
 import torch_npu
 from tests.npu.common import check, observe
 from tests.records import BY_NAME, Call

@@ -13,7 +13,6 @@ def install(native: ModuleType, chip: Chip, devices: int, capacity: int = 32 << 
     # These import `native`, so it must be loaded.
     from . import aten, attention, autocast, compiling
 
-
     torch.utils.backend_registration.rename_privateuse1_backend("npu")
     native.install(devices, capacity)
     aten.register()

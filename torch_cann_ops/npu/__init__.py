@@ -5,6 +5,7 @@ Importing this package loads neither torch_npu nor CANN.
 
 from . import argmin, broadcast_to, div, grouped_dequant, grouped_quant_max, split_v
 from .device import current_chip
+from .ge import refusing_early, register_converter
 from .replay import replaying
 
 __all__ = [
@@ -14,6 +15,8 @@ __all__ = [
     "div",
     "grouped_dequant",
     "grouped_quant_max",
+    "refusing_early",
+    "register_converter",
     "replaying",
     "split_v",
 ]

@@ -7,6 +7,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -73,3 +74,21 @@ def whole_storage(tensor: Tensor) -> Tensor:
     extension = sys.modules["torch_npu"]._C
     whole: Tensor = extension._tensor_construct_from_storage(tensor.untyped_storage())
     return whole
+
+
+def set_converter(op: Any, converter: Callable[..., Any]) -> None:
+    """What ``torchair.register_fx_node_ge_converter`` does, without importing torchair."""
+    converter.require_meta = False  # type: ignore[attr-defined]
+    op._ge_converter = converter
+
+
+def is_building_ge_graph() -> bool:
+    """Whether torchair is converting a graph."""
+    graph = sys.modules.get("torchair.ge._ge_graph")
+    return graph is not None and bool(graph._graph_stack.stack)
+
+
+def mark_as_hifloat8(node: Any) -> None:
+    """Otherwise torchair would declare the node to be what PyTorch takes it for: uint8."""
+    graph = importlib.import_module("torchair.ge._ge_graph")
+    node.desc.dtype = graph.ProtoDataType.DT_HIFLOAT8

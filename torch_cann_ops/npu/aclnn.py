@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._bridge import _Argument, _Descriptor, _Launcher
 
 __all__ = [
+    "DTYPES",
     "MAX_RANK",
     "AclnnError",
     "Launch",
@@ -35,7 +36,7 @@ Launch = tuple["_Launcher", tuple["_Argument", ...]]
 _recorded: ContextVar[list[Launch] | None] = ContextVar("launches", default=None)
 
 # aclDataType, from runtime/include/external/acl/acl_base_rt.h. Other dtypes travel as one of these.
-_DTYPES = {
+DTYPES = {
     torch.float32: 0,
     torch.float16: 1,
     torch.int8: 2,
@@ -52,7 +53,7 @@ def describe(tensor: Tensor) -> "_Descriptor":
     """A tensor as it is, for :func:`launch`."""
     if tensor.is_contiguous() and not tensor.storage_offset():
         # The usual case, which can do without a Python object for the storage.
-        code = _DTYPES[tensor.dtype]
+        code = DTYPES[tensor.dtype]
         return tensor, tensor.data_ptr(), tensor.numel(), 0, code, tensor.shape, tensor.stride()
     return view(tensor, tensor.dtype, tensor.shape, tensor.stride())
 
@@ -71,7 +72,7 @@ def view(
     """
     storage, size = tensor.untyped_storage(), dtype.itemsize
     offset = int(tensor.storage_offset()) * tensor.itemsize // size + start
-    code = _DTYPES[dtype] if acl_type is None else acl_type
+    code = DTYPES[dtype] if acl_type is None else acl_type
     return tensor, storage.data_ptr(), storage.nbytes() // size, offset, code, sizes, strides
 
 

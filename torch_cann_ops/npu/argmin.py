@@ -11,7 +11,7 @@ from ..meta.common import allocate
 from ..routing import routes, tables
 from ..routing.chips import Chip
 from ..routing.routes import Choice, Route
-from . import aclnn, host
+from . import aclnn, ge, host
 from .copying import dense
 from .device import choose, readable
 
@@ -77,3 +77,21 @@ def kernel(
     target = aclnn.view(out, dtype, (outer, inner), (inner, 1))
     aclnn.launch(OP, "aclnnArgMin", source, 1, False, target)
     return out
+
+
+def converter(
+    x: ge.Node,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    out_dtype: torch.dtype | None = None,
+) -> ge.Node:
+    shape, dtype, dim = check(x.meta, dim, keepdim, out_dtype)
+    if dim is None:
+        x = ge.node("Reshape", {"x": x, "shape": ge.integers([-1])})
+    index = ge.node("ArgMin", {"x": x, "dimension": ge.integers(dim or 0)}, dtype=dtype)
+    if not keepdim:
+        return index
+    if dim is None:
+        return ge.node("Reshape", {"x": index, "shape": ge.integers(shape)})
+    return ge.node("Unsqueeze", {"x": index}, axes=[dim])

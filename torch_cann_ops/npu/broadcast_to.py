@@ -8,7 +8,7 @@ from ..meta.broadcast_to import check
 from ..meta.common import allocate
 from ..routing.chips import Chip
 from ..routing.routes import Route
-from . import host
+from . import ge, host
 from .copying import copy_route, gather
 from .device import choose, readable
 
@@ -32,3 +32,8 @@ def kernel(x: Tensor, shape: Sequence[int]) -> Tensor:
         ]
         gather(OP, out, x, zip(shape, strides, strict=True))
     return out
+
+
+def converter(x: ge.Node, shape: Sequence[int] | ge.Node) -> ge.Node:
+    # GE resolves -1 as this op does.
+    return ge.node("BroadcastTo", {"x": x, "shape": ge.integers(shape)})

@@ -5,11 +5,11 @@ from torch import Tensor
 
 from .. import cpu
 from ..meta.common import allocate, contiguous_strides
-from ..meta.div import check
+from ..meta.div import check, compute_dtype
 from ..routing import tables
 from ..routing.chips import Chip
 from ..routing.routes import Choice, Route, name_of
-from . import aclnn, host
+from . import aclnn, ge, host
 from .copying import dense, gather
 from .device import choose, readable
 from .layout import Dim, fold, unexpanded
@@ -71,6 +71,29 @@ def kernel(x: Tensor, divisor: Tensor, *, out_dtype: torch.dtype | None = None) 
         aclnn.view(out, dtype, sizes, contiguous_strides(sizes)),
     )
     return out
+
+
+def converter(x: ge.Node, divisor: ge.Node, *, out_dtype: torch.dtype | None = None) -> ge.Node:
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # imports sympy
+
+    wide, dtype = compute_dtype(x.meta, divisor.meta), out_dtype or x.meta.dtype
+    if wide == torch.float64 and dtype.itemsize == 2:
+        ge.refuse(OP, f"GE does not promise to round float64 to {dtype} in one step")
+
+    def repeats(dim: int) -> int | ge.Node:
+        length, period = x.meta.shape[dim], divisor.meta.shape[dim]
+        if statically_known_true((period == 1) | (period == length)):
+            return 1  # RealDiv broadcasts
+        if isinstance(length, int) and isinstance(period, int):
+            return length // period
+        return ge.node("FloorDiv", {"x1": ge.size(x, dim), "x2": ge.size(divisor, dim)})
+
+    multiples = [*map(repeats, range(-divisor.meta.dim(), 0))]
+    tiled = ge.cast(divisor, divisor.meta.dtype, wide)
+    if any(multiple != 1 for multiple in multiples):
+        tiled = ge.node("Tile", {"x": tiled, "multiples": ge.integers(multiples)})
+    quotient = ge.node("RealDiv", {"x1": ge.cast(x, x.meta.dtype, wide), "x2": tiled})
+    return ge.cast(quotient, wide, dtype)
 
 
 def _tiling_as_broadcast(x: Tensor, divisor: Tensor) -> list[Dim]:

@@ -7,13 +7,14 @@ from torch import Tensor
 from .. import composite, cpu, formats
 from ..composite import codecs
 from ..composite.groups import with_padding
-from ..meta.grouped_quant_max import OP, allocate_results, check
+from ..meta.common import known
+from ..meta.grouped_quant_max import OP, allocate_results, check, check_format
 from ..routing import tables
 from ..routing.chips import Chip
 from ..routing.routes import Choice, Route
-from . import aclnn, groups, host
+from . import _torch_npu_private, aclnn, ge, groups, host
 from .copying import dense
-from .device import choose, readable
+from .device import choose, current_chip, readable
 
 
 def route(
@@ -84,6 +85,46 @@ def kernel(
     ends = torch.cat([ends, ends.new_full([1], x.shape[0])])
     y, amax = _quantize(x, scale, ends, form, round_mode)
     return y, amax[:-1].clone()
+
+
+def converter(
+    x: ge.Node,
+    scale: ge.Node,
+    group_list: ge.Node,
+    round_mode: str | None = None,
+    dst_type: int = 35,
+    *,
+    group_list_type: int = 0,
+    padded: bool = False,
+) -> tuple[ge.Node, ge.Node]:
+    form, round_mode = check_format(OP, dst_type, round_mode)
+    count = int(scale.meta.shape[0])  # the route depends on it, so a graph serves one count
+    taken = route(
+        current_chip(), x.meta, scale.meta.new_empty(count), group_list.meta, padded=padded
+    )
+    if taken.engine != "ai_core":
+        ge.refuse(OP, f"its route is {taken.engine} ({taken.reason.removesuffix('.')})")
+
+    axis, scales = ge.integers(0), scale
+    ends = ge.cast(group_list, group_list.meta.dtype, torch.int64)
+    if group_list_type == 1:
+        ends = ge.node("Cumsum", {"x": ends, "axis": axis})
+    if padded:  # as in the kernel, the padding is a group
+        zero, rows = ge.constant([0], torch.float32), ge.integers([ge.size(x, 0)])
+        scales = ge.node("ConcatV2", {"x": [scale, zero], "concat_dim": axis}, N=2)
+        ends = ge.node("ConcatV2", {"x": [ends, rows], "concat_dim": axis}, N=2)
+    inputs = {"x": x, "scale": scales, "group_list": ends}
+    y, amax = ge.node(
+        "GroupedQuantMax", inputs, ("y", "amax"), round_mode=round_mode, dst_type=form.acl_type
+    )
+    if form == formats.HIFLOAT8:
+        _torch_npu_private.mark_as_hifloat8(y)
+    if known(x.meta.numel() == 0):  # CANN would leave amax unwritten
+        return y, ge.node("ZerosLike", {"x": ge.cast(scale, torch.float32, x.meta.dtype)})
+    # Also without padding. If a node that torchair does not know gives all the results, it tells GE
+    # that they have PyTorch's dtypes, and HiFloat8 would be uint8.
+    inputs = {"x": amax, "offsets": ge.integers([0]), "size": ge.integers([count])}
+    return y, ge.node("Slice", inputs)
 
 
 @functools.cache

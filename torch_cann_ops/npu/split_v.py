@@ -12,7 +12,7 @@ from ..meta import split_v as meta
 from ..routing import routes, tables
 from ..routing.chips import Chip
 from ..routing.routes import COPY, Choice, Route
-from . import aclnn, host
+from . import aclnn, ge, host
 from .copying import copy_route, dense, gather
 from .device import choose, readable, refuse_during_capture
 
@@ -71,6 +71,16 @@ def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], 
 
 def dynamic_kernel(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[Tensor]:
     pieces: list[Tensor] = torch.ops.cann.split_v.default(x, *read(x, size_splits, dim))
+    return pieces
+
+
+def converter(x: ge.Node, size_splits: Sequence[int] | ge.Node, dim: int = 0) -> list[ge.Node]:
+    if x.meta.is_floating_point() and x.meta.itemsize == 1:
+        ge.refuse(OP, f"x is {x.meta.dtype}, which GE's SplitV does not take")
+    count = len(size_splits if isinstance(size_splits, Sequence) else size_splits.meta)
+    axis = ge.integers(dim % x.meta.dim())
+    inputs = {"x": x, "size_splits": ge.integers(size_splits), "split_dim": axis}
+    pieces: list[ge.Node] = ge.node("SplitV", inputs, [("y", count)], num_split=count)
     return pieces
 
 

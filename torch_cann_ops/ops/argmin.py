@@ -134,6 +134,7 @@ define(
         meta=meta.rule,
         cpu=cpu.argmin.kernel,
         npu=npu.argmin.kernel,
+        converter=npu.argmin.converter,
         composite=composite.argmin.kernel,
         decomposition=composite.argmin.kernel,
         derivative=autograd.Constant,

@@ -82,6 +82,7 @@ define(
         meta=meta.rule,
         cpu=cpu.broadcast_to.kernel,
         npu=npu.broadcast_to.kernel,
+        converter=npu.broadcast_to.converter,
         composite=composite.broadcast_to.kernel,
         decomposition=composite.broadcast_to.kernel,
         derivative=BroadcastTo,

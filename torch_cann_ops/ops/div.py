@@ -153,6 +153,7 @@ define(
         meta=meta.rule,
         cpu=cpu.div.kernel,
         npu=npu.div.kernel,
+        converter=npu.div.converter,
         composite=composite.div.kernel,
         decomposition=_decomposed,
         derivative=Div,

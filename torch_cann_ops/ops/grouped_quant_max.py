@@ -147,6 +147,7 @@ define(
         meta=meta.rule,
         cpu=cpu.grouped_quant_max.kernel,
         npu=npu.grouped_quant_max.kernel,
+        converter=npu.grouped_quant_max.converter,
         composite=composite.grouped_quant_max.kernel,
         decomposition=_decomposed,
         derivative=autograd.Constant,

@@ -5,6 +5,7 @@ internal.
 """
 
 from . import _startup  # noqa: F401 (must be the first to import torch)
+from .emulator import emulate
 from .explaining import explain
 from .formats import hifloat8
 from .ops.argmin import argmin
@@ -36,6 +37,7 @@ __all__ = [
     "broadcast_to",
     "decomposition_table",
     "div",
+    "emulate",
     "explain",
     "fold_silu_div",
     "grouped_dequant",

@@ -1,4 +1,7 @@
-"""Imports torch, and explains the failure when a torch_npu that cannot load takes it down."""
+"""Imports torch, and explains the failure when a torch_npu that cannot load takes it down.
+
+The command ``run`` needs no torch, and leaves before that.
+"""
 
 import os
 import sys
@@ -14,6 +17,12 @@ def _is_command_line() -> bool:
         "-mtorch_cann_ops",
     )
 
+
+if _is_command_line() and sys.argv[1:2] == ["run"]:
+    # Python imports the package before its `__main__`, and torch would add seconds to each command.
+    from .cli import run
+
+    sys.exit(run.main(sys.argv[2:]))
 
 try:
     import torch  # noqa: F401

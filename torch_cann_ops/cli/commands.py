@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..routing import chips
-from . import doctor, selftest, support
+from . import doctor, run, selftest, support
 
 _ENGINES = """\
 Engines: ai_core is CANN's kernel on the AI Core, and composite is several AI Core ops in its place.
@@ -23,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
+    add("run", run.SUMMARY)
     add("doctor", "show the installation, and what to do about anything that is missing")
     add("support", "print where each op runs for each dtype on Ascend chips").add_argument(
         "--soc", metavar="NAME", help="one chip, such as 910B, with the reasons"
@@ -30,6 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("selftest", "compare every op with a reference, and print a report").add_argument(
         "--device", default="cpu", help="such as npu or npu:1 (default: cpu)"
     )
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if [*arguments[:1]] == ["run"]:
+        return run.main(arguments[1:])
     parsed = parser.parse_args(arguments)
     if parsed.command == "doctor":
         diagnosis = doctor.examine()

@@ -1,0 +1,102 @@
+"""What the offered `torch_npu` does that the real one cannot be asked about on the stand-in."""
+
+import importlib
+import math
+
+import pytest
+import torch
+import torch_npu
+
+from torch_cann_ops import emulate
+
+LACKS = "is in the real torch_npu, but the emulated card of torch_cann_ops lacks it"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["torch_npu.npu_nms_v4", "torch_npu.npu.NPUPluggableAllocator", "torch_npu.utils.flops_count"],
+)
+def test_a_name_that_we_lack_says_so_however_it_is_reached(name):
+    parent, _, last = name.rpartition(".")
+    module = importlib.import_module(parent)
+    assert not hasattr(module, last)
+    with pytest.raises(AttributeError, match=f"{name} {LACKS}"):
+        getattr(module, last)
+    for statement in (f"from {parent} import {last}", f"import {name}"):
+        with pytest.raises(ImportError, match=f"{name} {LACKS}"):
+            exec(statement)
+
+
+def test_a_misspelt_name_is_not_blamed_on_the_emulator():
+    with pytest.raises(AttributeError, match="has no attribute 'synchronise'"):
+        torch.npu.synchronise()
+    assert importlib.util.find_spec("torch_npu.nothing") is None
+
+
+def test_emulate_may_be_repeated_and_not_changed():
+    emulate("a2", devices=2)
+    with pytest.raises(
+        RuntimeError, match=r"already emulates Ascend910B4 .* change to Ascend310P3"
+    ):
+        emulate("310P", devices=2)
+
+
+def test_a_format_cast_has_a_gradient_and_heeds_the_setting(monkeypatch):
+    monkeypatch.setattr(torch.npu.npu_config, "options", {})
+    x = torch.randn(4, 4, device="npu", requires_grad=True)
+    with pytest.warns(UserWarning, match="allow_internal_format"):
+        nz = torch_npu.npu_format_cast(x, 29)
+    assert (torch_npu.get_npu_format(nz), torch_npu.get_npu_format(x)) == (29, 2)
+    torch.testing.assert_close(torch.autograd.grad(nz.square().sum(), x)[0], 2 * x)
+    torch.npu.config.allow_internal_format = False
+    with pytest.warns(UserWarning, match="allow_internal_format"):
+        assert torch_npu.get_npu_format(torch_npu.npu_format_cast(x, 29)) == 2
+    torch.npu.config.allow_internal_format = True
+    y = x.detach()
+    assert torch_npu.npu_format_cast_(y, 29) is y
+    assert torch_npu.get_npu_format(y) == 29
+    with pytest.raises(ValueError, match="acl_format is 77"):
+        torch_npu.npu_format_cast(x, 77)
+
+
+@pytest.mark.parametrize(("dynamic", "scale"), [(True, 4.0), (False, 8.0)])
+def test_an_overflow_skips_the_step_only_when_scaling_is_dynamic(dynamic, scale):
+    weight = torch.ones(1, device="npu", requires_grad=True)
+    scaler = torch.npu.amp.GradScaler(init_scale=8.0, dynamic=dynamic)
+    optimizer = torch.optim.SGD([weight], lr=1)
+    scaler.scale((weight * math.inf).sum()).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    assert (scaler.get_scale(), weight.item()) == (scale, 1 if dynamic else -math.inf)
+
+
+def test_events_time_the_host():
+    start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    end.record()
+    assert start.elapsed_time(end) >= 0
+
+
+def test_the_profiler_runs_the_block_and_says_once_that_it_measures_nothing(tmp_path, capsys):
+    profiler = torch_npu.profiler
+    for _ in range(2):
+        with profiler.profile(
+            activities=[profiler.ProfilerActivity.CPU, profiler.ProfilerActivity.NPU],
+            schedule=profiler.schedule(wait=0, active=1),
+            on_trace_ready=profiler.tensorboard_trace_handler(str(tmp_path)),
+            experimental_config=profiler._ExperimentalConfig(
+                profiler_level=profiler.ProfilerLevel.Level1,
+                aic_metrics=profiler.AiCMetrics.PipeUtilization,
+            ),
+        ) as running:
+            running.step()
+    assert capsys.readouterr().err.count("nothing is measured") == 1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_data_loader_with_workers_and_pinned_memory():
+    data = torch.arange(8.0)
+    loader = torch.utils.data.DataLoader(data, batch_size=2, num_workers=2, pin_memory=True)
+    batches = list(loader)
+    assert all(batch.is_pinned() for batch in batches)
+    assert torch.equal(torch.cat([batch.npu(non_blocking=True) for batch in batches]).cpu(), data)

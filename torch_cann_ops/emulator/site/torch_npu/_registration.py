@@ -1,0 +1,14 @@
+"""What importing torch_npu adds to torch."""
+
+import torch
+import torch.utils.checkpoint
+
+from . import _torch_private, distributed, npu
+
+
+def register() -> None:
+    _torch_private.register_device_module(npu)
+    torch.utils.backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+    _torch_private.allow_on_lazy_parameters(vars(torch.Tensor)["npu"])
+    torch.utils.checkpoint.DefaultDeviceType.set_device_type("npu")
+    distributed.register_hccl()

@@ -1,0 +1,76 @@
+"""The ``"hccl"`` back end: each collective runs at once on gloo, over the tensors' own memory."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from torch_cann_ops.emulator import _native, graphs
+
+from .. import _torch_private
+from .._C._distributed_c10d import ProcessGroupHCCL
+
+# The ops of `torch.ops.c10d`. A collective's first argument is its result.
+_COLLECTIVES = (
+    *("allreduce_", "allreduce_coalesced_", "reduce_", "broadcast_", "gather_", "scatter_"),
+    *("allgather_", "_allgather_base_", "allgather_coalesced_", "allgather_into_tensor_coalesced_"),
+    *("reduce_scatter_", "_reduce_scatter_base_", "reduce_scatter_tensor_coalesced_"),
+    *("alltoall_", "alltoall_base_", "barrier"),
+)
+_POINT_TO_POINT = ("send", "recv_", "recv_any_source_")
+
+
+def is_hccl_available() -> bool:
+    return True
+
+
+def register_hccl() -> None:
+    dist.Backend.register_backend("hccl", _new_backend, extended_api=True, devices=["npu"])
+    vars(dist)["is_hccl_available"] = is_hccl_available
+
+
+def _new_backend(group: Any, options: object) -> ProcessGroupHCCL:
+    _register_kernels()
+    backend = ProcessGroupHCCL(group.store, group.group_rank, group.group_size, group.timeout)
+    backend.options.group_name = group.group_id
+    return backend
+
+
+@functools.cache
+def _register_kernels() -> torch.library.Library:
+    library = torch.library.Library("c10d", "IMPL")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that they replace PyTorch's, which pass npu tensors on
+        for names, kernel in ((_COLLECTIVES, _collective), (_POINT_TO_POINT, _point_to_point)):
+            for name in names:
+                op = getattr(torch.ops.c10d, name).default
+                library.impl(name, functools.partial(kernel, op), "PrivateUse1")
+    return library
+
+
+def _collective(op: torch._ops.OpOverload, *arguments: Any) -> Any:
+    start, returns_tensors = _on_host(op, arguments), len(op._schema.returns) == 2
+    graphs.run_or_capture(
+        lambda: dist.Work.unbox(start()[1] if returns_tensors else start()).wait()
+    )
+    # DDP reads the result from the future, where gloo would have put CPU tensors.
+    done = _torch_private.finished_work(_torch_private.tree_leaves(arguments[0]))
+    return (arguments[0], done) if returns_tensors else done
+
+
+def _point_to_point(op: torch._ops.OpOverload, *arguments: Any) -> Any:
+    """Does not wait, since both ranks may send before they receive."""
+    if graphs.is_current_stream_capturing():
+        raise NotImplementedError(f"the emulated card cannot capture {op.name()} in a graph")
+    return _on_host(op, arguments)()
+
+
+def _on_host(op: torch._ops.OpOverload, arguments: tuple[Any, ...]) -> Callable[[], Any]:
+    """The call, on CPU views of its tensors and in a group that has our back end for the CPU."""
+    position = [argument.name for argument in op._schema.arguments].index("process_group")
+    views = list(_torch_private.tree_map_only(torch.Tensor, _native.host_view, arguments))
+    views[position] = _torch_private.cpu_group_on_npu_backend(arguments[position])
+    return functools.partial(op, *views)

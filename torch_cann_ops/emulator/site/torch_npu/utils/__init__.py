@@ -1,0 +1,2 @@
+from . import collect_env
+from .collect_env import get_cann_version

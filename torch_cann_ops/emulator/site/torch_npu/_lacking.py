@@ -10,6 +10,9 @@ from typing import NoReturn
 
 import torch
 
+# transformers imports these with every model, so if we lack one, it raises only when called.
+_ALWAYS_IMPORTED = ("npu_fusion_attention", "npu_rotary_mul")
+
 
 @functools.cache
 def real_names() -> dict[str, list[str]]:
@@ -22,6 +25,8 @@ def real_names() -> dict[str, list[str]]:
 def op_or_error(name: str) -> object:
     if name in real_names()["torch_npu"] and hasattr(torch.ops.npu, name):
         return getattr(torch.ops.npu, name)
+    if name in _ALWAYS_IMPORTED:
+        return functools.partial(_not_implemented, f"torch_npu.{name}")
     _no_attribute("torch_npu", name)
 
 
@@ -36,6 +41,10 @@ def _no_attribute(module: str, name: str) -> NoReturn:
     if name in real_names().get(module, ()):
         raise AttributeError(_message(f"{module}.{name}"))
     raise AttributeError(f"module {module!r} of the emulated card has no attribute {name!r}")
+
+
+def _not_implemented(name: str, /, *args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError(_message(name))
 
 
 def _message(name: str) -> str:

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 import torch_cann_ops as cann
-from tests.records import RECORDS
+from tests.records import OPAQUE
 from tests.transforms.calls import replace, tensor_positions
 
 GROUPS = torch.ones(2, 2), torch.ones(1), torch.tensor([2])
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+@pytest.mark.parametrize("record", OPAQUE, ids=str)
 @pytest.mark.parametrize("device", ["cpu", "meta"])
 @pytest.mark.parametrize("form", ["op", "function"])
 def test_none_for_a_tensor(record, device, form):

@@ -5,11 +5,11 @@ import torch
 
 import torch_cann_ops
 from tests import casts
-from tests.records import BY_NAME, RECORDS, Call
+from tests.records import BY_NAME, OPAQUE, Call
 from tests.tensors import as_list, assert_same_bits, random_bits
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-each_record = pytest.mark.parametrize("record", RECORDS, ids=str)
+each_record = pytest.mark.parametrize("record", OPAQUE, ids=str)
 
 
 def check(record, call):

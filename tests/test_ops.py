@@ -1,12 +1,12 @@
-"""What every op promises, checked from its record."""
+"""What every opaque op promises, checked from its record."""
 
 import pytest
 import torch
 
-from tests.records import RECORDS
+from tests.records import OPAQUE
 from tests.tensors import as_list, to_bytes
 
-pytestmark = pytest.mark.parametrize("record", RECORDS, ids=str)
+pytestmark = pytest.mark.parametrize("record", OPAQUE, ids=str)
 
 
 def layout(result):
@@ -14,8 +14,7 @@ def layout(result):
 
 
 def test_op_and_typed_function_match_the_reference(record):
-    # tests/cpu takes the kernels through their edges.
-    for call in (*record.samples(), *(() if record.is_opaque else record.edges())):
+    for call in record.samples():
         record.check(call, call(record.op))
         record.check(call, call(record.function))
 

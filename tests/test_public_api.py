@@ -7,7 +7,7 @@ from expecttest import assert_expected_inline
 
 import torch_cann_ops
 from tests import ROOT
-from tests.records import BY_NAME
+from tests.records import BY_NAME, OPAQUE
 from torch_cann_ops import registry
 
 
@@ -109,9 +109,12 @@ cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]"
 
 def test_the_manual_has_the_schemas():
     manual = ROOT / "docs" / "ops.md"
-    assert schemas().replace("cann::", "") in manual.read_text()
+    for record in OPAQUE:
+        assert str(record.op._schema).removeprefix("cann::") in manual.read_text()
 
 
 def test_every_op_has_a_record_a_function_and_the_compile_tag():
     assert set(BY_NAME) == set(registry.OPS) <= set(torch_cann_ops.__all__)
-    assert all(torch.Tag.pt2_compliant_tag in record.op.tags for record in BY_NAME.values())
+    assert all(
+        torch.Tag.pt2_compliant_tag in record.facts.overload.tags for record in BY_NAME.values()
+    )

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import torch_cann_ops as cann
-from tests.records import RECORDS
+from tests.records import OPAQUE
 from tests.tensors import assert_same_bits
 from torch_cann_ops import SlowPathError, audit, explain
 from torch_cann_ops.explaining import typical_route
@@ -27,7 +27,7 @@ def route_of(soc, function, *args, **kwargs):
     return route
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+@pytest.mark.parametrize("record", OPAQUE, ids=str)
 def test_each_call_is_recorded_once_and_keeps_its_result(record):
     for call in record.samples():
         expected = call(record.op)

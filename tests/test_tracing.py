@@ -8,7 +8,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import torch_cann_ops
-from tests.records import RECORDS
+from tests.records import OPAQUE
 from tests.tensors import assert_same_bits
 
 cann = torch.ops.cann
@@ -19,7 +19,7 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+@pytest.mark.parametrize("record", OPAQUE, ids=str)
 def test_opcheck(record):
     for position, call in enumerate(record.samples()):
         # opcheck compares values with allclose, for which NaN differs from itself and rare dtypes
@@ -126,7 +126,7 @@ def test_every_rule_takes_unbacked_sizes():
     assert counter.frame_count == 1
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+@pytest.mark.parametrize("record", OPAQUE, ids=str)
 def test_compiled_bad_calls_keep_their_words(record):
     for bad in record.bad_calls():
         torch.compiler.reset()

@@ -4,7 +4,8 @@ Only overrides live elsewhere: ``DelayedScaling`` has its own ``nn.Module._apply
 ``nn.Module._load_from_state_dict``.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses import fake_tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
+from torch.utils import _pytree
 
 Op = torch._ops.OpOverload
 to_copy = torch.ops.aten._to_copy.default
@@ -29,6 +31,9 @@ allow_single_level_functions = enable_single_level_autograd_function
 #: Inside it, ops record no history and no views at the current level of ``torch.func``.
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
+tree_leaves, tree_map = _pytree.tree_leaves, _pytree.tree_map
+#: ``tensor.all()`` over every example of a ``vmap`` too, so that it can be read.
+all_examples = torch._is_all_true
 without_autocast = torch._C._DisableAutocast
 
 bits_of_keys = torch._C.DispatchKeySet.raw_repr
@@ -123,6 +128,21 @@ def overloads_of(target: object) -> list[Op]:
 def tensor_arguments(op: Op) -> list[str]:
     """The names of the arguments that are single tensors."""
     return [each.name for each in op._schema.arguments if isinstance(each.type, torch.TensorType)]
+
+
+def defaults_of(op: Op) -> dict[str, Any]:
+    """Every argument's default, in order; None for one that has none."""
+    return {each.name: each.default_value for each in op._schema.arguments}
+
+
+@contextlib.contextmanager
+def with_autograd() -> Iterator[None]:
+    """Record history again inside a kernel, where the dispatcher has switched that off."""
+    keys = torch._C.DispatchKey
+    with contextlib.ExitStack() as stack:
+        for key in (keys.AutogradFunctionality, keys.ADInplaceOrView):
+            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+        yield
 
 
 def writes_to_arguments(op: Op) -> bool:

@@ -3,7 +3,7 @@
 import torch
 
 from .meta.common import either
-from .registry import OPS, Op
+from .registry import OPS, OpaqueOp, PlainOp
 from .routing import chips
 from .routing.routes import Route
 
@@ -33,6 +33,6 @@ def explain(op: str, dtype: torch.dtype, soc: str) -> Route:
     return typical_route(OPS[op], dtype, chips.named(soc))
 
 
-def typical_route(op: Op, dtype: torch.dtype, chip: chips.Chip) -> Route:
+def typical_route(op: PlainOp | OpaqueOp, dtype: torch.dtype, chip: chips.Chip) -> Route:
     call = op.typical_call(torch.empty(2, 64, dtype=dtype, device="meta"))
     return op.route(chip, *call.args, **call.kwargs)

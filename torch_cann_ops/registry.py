@@ -1,8 +1,9 @@
 """The record of an op, and the registrations that follow from it. Imports no op."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import torch
@@ -10,10 +11,14 @@ from torch import Tensor
 
 from . import _torch_private as private
 from . import npu
+from .meta.modes import refuse_lacking_modes, write_to_out
 from .routing import auditing, tables
-from .routing.routes import Route, Router
+from .routing.chips import Chip
+from .routing.routes import Choice, Route, Router
 from .samples.calls import Call, Case
-from .transforms import autograd, vmap
+from .samples.tolerance import Tolerance
+from .transforms import autograd, one_node, vmap
+from .transforms.one_node import Arguments, tensors_in
 
 Kernel = Callable[..., Any]
 Function = TypeVar("Function", bound=Kernel)
@@ -51,51 +56,94 @@ class Op(Record):
     """What ``explain``, ``audit``, ``support``, ``selftest`` and the tests know of a public op.
 
     Attributes:
-        route: takes a chip and the op's checked arguments.
-        typical_call: from a 2 x 64 first argument, the call that ``explain`` describes.
+        typical_call: from a 2 x 64 first tensor, the call that ``explain`` describes.
         samples: small calls with every kind of argument and layout.
         hard_cases: calls that are large, or hold values on which hardware may differ.
-        dtypes: those that the first argument may have; None for all.
-        cann_kernel: the table of the CANN kernel that does the work, if there is one.
+        dtypes: those that the first tensor may have; None for all.
         copies_bits: whether the op only moves data, so that even NaN payloads must survive.
     """
 
-    route: Router
     typical_call: Callable[[Tensor], Call]
     samples: Callable[[], Iterable[Call]]
     hard_cases: Callable[[], Iterable[Case]] = tuple
     dtypes: Collection[torch.dtype] | None = None
-    cann_kernel: tables.Kernel | None = None
     copies_bits: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PlainOp(Op):
-    """An op that PyTorch sees through, so that its definition gives it every rule.
+    """The twin of an op of torch_npu. PyTorch sees through it, so its definition is every rule.
+
+    The functions here are given all the arguments by name, with their defaults filled in.
 
     Attributes:
-        check: refuses bad arguments.
+        check: refuses bad arguments. For a mode that the definition lacks it raises
+            ``NotImplementedError``, and on an NPU the call then goes to torch_npu all the same.
         definition: the op in PyTorch's own ops.
         torch_npu_op: the op in ``torch.ops.npu`` that takes its place on an NPU.
-        tolerance: the relative error that a result may have before it is rounded to its dtype, in
-            multiples of the ``eps`` of float32, or of float64 for a float64 result.
+        cann_kernel: the first tensor's dtypes that each chip takes.
+        tolerance: ``EXACT`` for an op that promises the card's bits.
+        lacks: for each argument that the definition does not fully honour, the values that it does
+            besides the default.
+        limits: takes a chip too, and tells for each of its other limits whether the call breaks it.
+        on_card: takes a chip too, and replaces the definition on the emulated card, for an op whose
+            formula depends on the chip or that leaves some of its results unwritten.
+        overloads: the schemas of the others. The registry writes the results to an ``out`` list.
+        card_derivative: the positions of the tensor results that torch_npu differentiates.
+        repeat: for a random op, gives from its results the arguments that draw the same again.
     """
 
-    check: Callable[..., None]
+    check: Callable[..., object]
     definition: Kernel
     torch_npu_op: str
-    tolerance: float
+    cann_kernel: tables.Kernel
+    tolerance: Tolerance
+    lacks: Mapping[str, Collection[object]] = dataclasses.field(default_factory=dict)
+    limits: Callable[..., Mapping[str, bool]] | None = None
+    on_card: Kernel | None = None
+    overloads: tuple[str, ...] = ()
+    card_derivative: tuple[int, ...] = ()
+    repeat: Callable[[Any], Arguments] | None = None
+
+    @functools.cached_property
+    def defaults(self) -> Arguments:
+        return private.defaults_of(self.overload)
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+        return {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **kwargs}
+
+    def validate(self, arguments: Arguments) -> None:
+        refuse_lacking_modes(self.name, arguments, self.defaults, self.lacks)
+        self.check(**arguments)
 
     def composite(self, *args: Any, **kwargs: Any) -> Any:
-        """The checked definition, with the contiguous results that every op promises."""
-        self.check(*args, **kwargs)
-        with private.without_autocast():
-            result = self.definition(*args, **kwargs)
-        if isinstance(result, Tensor):
-            return result.contiguous()
-        return type(result)(tensor.contiguous() for tensor in result)
+        return self.compute(self.definition, self.bind(args, kwargs))
 
     decomposition = composite
+
+    def definition_on(self, chip: Chip | None) -> Kernel:
+        return functools.partial(self.on_card, chip) if chip and self.on_card else self.definition
+
+    def compute(self, definition: Kernel, arguments: Arguments) -> Any:
+        """The checked definition, with the contiguous results that every op promises."""
+        own = {name: arguments[name] for name in self.defaults}
+        self.validate(own)
+        with private.without_autocast():
+            result = definition(**own)
+        if arguments.get("out") is not None:
+            return write_to_out(self.name, result, arguments["out"])
+        if private.writes_to_arguments(self.overload):
+            return result
+        return private.tree_map(lambda y: y.contiguous() if torch.is_tensor(y) else y, result)
+
+    def route(self, chip: Chip, /, *args: Any, **kwargs: Any) -> Route:
+        arguments = self.bind(args, kwargs)
+        choice = Choice(chip, self.name, self.cann_kernel, tensors_in(arguments)[0].dtype)
+        try:
+            self.validate(arguments := {name: arguments[name] for name in self.defaults})
+        except NotImplementedError:
+            return choice.unknown("The twin lacks this mode, and does not know its limits")
+        return choice.through_torch_npu(self.limits(chip, **arguments) if self.limits else {})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -128,19 +176,25 @@ class OpaqueOp(Op, Primitive):
     """A public primitive, with kernels for the CPU and the NPU that give the same bits.
 
     Attributes:
+        route: takes a chip and the op's checked arguments.
+        cann_kernel: the table of the CANN kernel that does the work, if there is one.
         reference: the bits that ``selftest`` expects. It shares no code with the kernels.
         replayable: whether the NPU kernel reads no tensor's values, and writes only by launching.
     """
 
     cpu: Kernel
     npu: Kernel
+    route: Router
+    cann_kernel: tables.Kernel | None = None
     reference: Kernel
     replayable: bool = False
 
 
 #: The public ops, by name.
 OPS: dict[str, PlainOp | OpaqueOp] = {}
-#: Those, and the internal ones that their derivatives call.
+#: The plain ones, by the name of their op in torch_npu.
+TWINS: dict[str, PlainOp] = {}
+#: The public ops, and the internal ones that their derivatives call.
 RECORDS: list[PlainOp | Primitive] = []
 
 _library = functools.cache(lambda namespace: torch.library.Library(namespace, "DEF"))
@@ -152,7 +206,11 @@ def define(record: PlainOp | Primitive) -> private.Op:
     tags = record.tags if isinstance(record, Primitive) else ()
     library.define(record.schema.partition("::")[2], tags=(torch.Tag.pt2_compliant_tag, *tags))
     if isinstance(record, PlainOp):
-        _register_definition(library, record)
+        _register_definition(library, record, "")
+        for schema in record.overloads:
+            name = library.define(schema.partition("::")[2], tags=(torch.Tag.pt2_compliant_tag,))
+            _register_definition(library, record, name.partition(".")[2])
+        TWINS[record.torch_npu_op] = record
     else:
         _register_kernels(library, record)
         cpu_kernel = record.cpu if isinstance(record, OpaqueOp) else None
@@ -169,11 +227,13 @@ def plain_op(**fields: Any) -> Callable[[Function], Function]:
     """Define a :class:`PlainOp` by the decorated function, which then calls that op."""
 
     def decorate(definition: Function) -> Function:
-        overload = define(PlainOp(definition=definition, **fields))
+        record = PlainOp(definition=definition, **fields)
+        overload = define(record)
+        op = overload.overloadpacket if record.overloads else overload
 
         @functools.wraps(definition)
         def function(*args: Any, **kwargs: Any) -> Any:
-            return overload(*args, **kwargs)
+            return op(*args, **kwargs)
 
         return cast(Function, function)
 
@@ -190,7 +250,7 @@ def audited(
     audits = auditing.active
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        if not audits() or private.is_traced(args[0]):
+        if not audits() or any(map(private.is_traced, tensors_in(args))):
             return kernel(*args, **kwargs)
         with auditing.paused():
             result = kernel(*args, **kwargs)
@@ -200,24 +260,55 @@ def audited(
     return private.hide_from_dynamo(run)
 
 
-def _register_definition(library: torch.library.Library, op: PlainOp) -> None:
+def route_of(chip: Chip, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Route | None:
+    """The route of a ``cann::`` or ``npu::`` call; None for an op of torch_npu that has no twin.
+
+    A twin's ``_backward`` is given the arguments of its forward call. A bad call has no route, and
+    raises the op's own error.
+    """
+    namespace, _, bare = name.partition("::")
+    if namespace == "cann":
+        return OPS[bare].route(chip, *args, **kwargs)
+    twin = TWINS.get(bare) or TWINS.get(bare.removesuffix("_backward"))
+    return dataclasses.replace(twin.route(chip, *args, **kwargs), op=name) if twin else None
+
+
+def _register_definition(library: torch.library.Library, op: PlainOp, overload: str) -> None:
     def call_torch_npu(*args: Any, **kwargs: Any) -> Any:
-        op.check(*args, **kwargs)
-        return getattr(torch.ops.npu, op.torch_npu_op)(*args, **kwargs)
+        arguments = op.bind(args, kwargs)
+        with contextlib.suppress(NotImplementedError):
+            op.validate({name: arguments[name] for name in op.defaults})
+        packet = getattr(torch.ops.npu, op.torch_npu_op)
+        return getattr(packet, overload or "default")(*args, **kwargs)
 
     def route_on_npu(*args: Any, **kwargs: Any) -> Route:
         return dataclasses.replace(op.route(*args, **kwargs), op=f"npu::{op.torch_npu_op}")
 
-    on_npu, elsewhere = audited(route_on_npu, call_torch_npu), audited(op.route, op.composite)
+    def backward(grads: Sequence[Any], needs: Sequence[bool], arguments: Arguments) -> list[Tensor]:
+        name = f"{op.name}_backward"
+        auditing.observe(lambda chip: dataclasses.replace(op.route(chip, **arguments), op=name))
+        with auditing.paused():
+            return one_node.vjp(op.composite, grads, needs, arguments)
+
+    def as_one_node(*args: Any, **kwargs: Any) -> Any:
+        return one_node.record(op.composite, backward, op.bind(args, kwargs), repeat=op.repeat)
+
+    on_npu = audited(route_on_npu, call_torch_npu)
+    in_parts, in_one_node = audited(op.route, op.composite), audited(op.route, as_one_node)
 
     @private.hide_from_dynamo
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        return (on_npu if getattr(args[0], "is_npu", False) else elsewhere)(*args, **kwargs)
+        tensors = tensors_in(args)
+        if any(tensor.device.type == "npu" for tensor in tensors):
+            return on_npu(*args, **kwargs)
+        # Only an audit needs the backward pass in one piece, which costs a second forward pass.
+        whole = auditing.active() and not overload and one_node.can_record(op.overload, tensors)
+        return (in_one_node if whole else in_parts)(*args, **kwargs)
 
     # Autograd, Meta, DTensor and the compilers decompose an op under the first key, and vmap under
     # the second.
     for key in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"):
-        library.impl(op.name, kernel, key)
+        library.impl(f"{op.name}.{overload}".rstrip("."), kernel, key)
 
 
 def _register_kernels(library: torch.library.Library, op: Primitive) -> None:

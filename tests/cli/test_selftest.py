@@ -9,10 +9,10 @@ import torch
 
 from tests import standin
 from tests.processes import run_interpreter
-from tests.records import RECORDS
+from tests.records import BY_NAME, OPAQUE
+from tests.tensors import as_list
 from torch_cann_ops import registry
 from torch_cann_ops.cli import cases, checks, report, selftest
-from torch_cann_ops.cli.comparing import as_list
 from torch_cann_ops.cpu import native
 from torch_cann_ops.explaining import typical_route
 from torch_cann_ops.npu import aclnn, current_chip
@@ -47,8 +47,9 @@ def test_passes_on_the_cpu_without_numpy_or_tqdm(tmp_path):
     assert re.search(r"PASSED: 0 of \d{3,} cases failed on cpu\n$", done.stdout)
     assert re.search(r"^\[1/\d+\] baseline", done.stderr, re.MULTILINE)
     each = ", ".join(rf"{name}.* \d+/\d+" for name in (*native.instruction_sets(), "composite"))
-    for record in RECORDS:
-        assert re.search(f"  {record} +{each if record.is_opaque else 'composite'}", done.stdout)
+    for record in OPAQUE:
+        assert re.search(f"  {record} +{each}", done.stdout)
+    assert re.search(r"  rms_norm +composite \d+/", done.stdout)
 
 
 def test_a_change_in_pytorchs_internals_fails(select, monkeypatch):
@@ -60,11 +61,11 @@ def test_a_change_in_pytorchs_internals_fails(select, monkeypatch):
 
 def test_cases_cover_every_dtype_of_every_op(every_trial):
     for op in registry.OPS.values():
-        covered = {trial.call.args[0].dtype for trial in every_trial if trial.op is op}
+        covered = {trial.dtype for trial in every_trial if trial.op is op}
         assert covered >= set(op.dtypes) if op.dtypes else len(covered) >= 17
 
 
-@pytest.mark.parametrize("record", RECORDS, ids=str)
+@pytest.mark.parametrize("record", [*OPAQUE, BY_NAME["rms_norm"]], ids=str)
 def test_one_wrong_element_in_the_last_output_fails(record, every_trial):
     def wrong(*args, **kwargs):
         result = record.op(*args, **kwargs)
@@ -104,7 +105,10 @@ def test_a_device_that_cannot_be_used_is_not_a_pass(capsys):
 
 @pytest.mark.standin
 def test_passes_on_the_stand_in(select):
-    results = [(check.label, outcome_of(check)) for check in select("npu", "")]
+    # The stand-in has a kernel for one twin only.
+    played = [*map(str, OPAQUE), "rms_norm"]
+    found = [check for check in select("npu", "") if check.label.op in (*played, None)]
+    results = [(check.label, outcome_of(check)) for check in found]
     output = report.describe(results)
     assert not report.failures(results), output
     chip = current_chip()
@@ -117,7 +121,7 @@ def test_passes_on_the_stand_in(select):
         chip.architecture in ("310P", "310B")
     )
     taken = {(label.name.split(":")[0], outcome.route) for label, outcome in results}
-    for op in registry.OPS.values():
+    for op in map(registry.OPS.get, played):
         for dtype in op.dtypes or ():
             name = f"{op.name} of {dtype}".replace("torch.", "")
             engine = typical_route(op, dtype, chip).engine

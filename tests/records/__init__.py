@@ -19,5 +19,6 @@ RECORDS = [*_found()]
 BY_NAME = {record.name: record for record in RECORDS}
 #: The ops with kernels of their own, which promise the same bits everywhere.
 OPAQUE = [record for record in RECORDS if record.is_opaque]
+TWINS = [record for record in RECORDS if not record.is_opaque]
 
-__all__ = ["BY_NAME", "OPAQUE", "RECORDS", "BadCall", "Call", "Record"]
+__all__ = ["BY_NAME", "OPAQUE", "RECORDS", "TWINS", "BadCall", "Call", "Record"]

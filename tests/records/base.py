@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import pytest
 import torch
 from expecttest import Expect
+from torch.utils._pytree import tree_map_only
 
 import torch_cann_ops
 from tests.tensors import as_list, assert_same_bits, move
 from torch_cann_ops import registry
-from torch_cann_ops._torch_private import tensor_arguments
 from torch_cann_ops.samples import calls
 from torch_cann_ops.transforms.autograd import Constant, Refusal
 
@@ -17,11 +17,12 @@ from torch_cann_ops.transforms.autograd import Constant, Refusal
 class Call(calls.Call):
     def to(self, device, keep=()):
         """The call with its tensors on a device, except for the positions in `keep`."""
-        args = (
-            move(arg, device) if isinstance(arg, torch.Tensor) and position not in keep else arg
-            for position, arg in enumerate(self.args)
-        )
-        return Call(*args, **self.kwargs)
+
+        def moved(value):
+            return tree_map_only(torch.Tensor, lambda tensor: move(tensor, device), value)
+
+        args = (arg if position in keep else moved(arg) for position, arg in enumerate(self.args))
+        return Call(*args, **moved(self.kwargs))
 
 
 @dataclass
@@ -40,10 +41,9 @@ class BadCall:
 @dataclass
 class Record:
     name: str
-    reference: Callable  # the bits of an opaque op, and the float64 values of a plain one
+    reference: Callable
     make_bad_calls: Callable[[], Iterable[BadCall]]
     make_edges: Callable[[], Iterable[Call]] = tuple  # sizes round vector and thread boundaries
-    result_dtypes: Callable | None = None  # of a plain op, from its arguments
 
     def __str__(self):
         return self.name
@@ -68,13 +68,11 @@ class Record:
     def may_stay_on_cpu(self):
         """Positions of arguments."""
         names = [argument.name for argument in self.op._schema.arguments]
-        return tuple(map(names.index, self.facts.index_args)) if self.is_opaque else ()
+        return tuple(map(names.index, self.facts.index_args))
 
     @property
     def differentiable(self):
         """Positions of arguments."""
-        if not self.is_opaque:
-            return tuple(range(len(tensor_arguments(self.op))))
         formulas = self.facts.derivative
         has_one = formulas and formulas is not Constant and not issubclass(formulas, Refusal)
         return tuple(range(formulas.operands)) if has_one else ()
@@ -94,23 +92,7 @@ class Record:
 
     def check(self, call, result, expected=None, where=""):
         """Assert that `result` is what the contract promises for a call with CPU arguments."""
-        assert all(tensor.is_contiguous() for tensor in as_list(result)), f"{self}{call} {where}"
-        self.compare(call, result, expected, where)
-
-    def compare(self, call, result, expected=None, where=""):
-        """`check`, for results in any layout."""
         note = f"{self.name}{call} {where}"
         expected = call(self.reference) if expected is None else expected
-        if self.is_opaque:
-            assert_same_bits(result, expected, nan_payloads=self.facts.copies_bits, note=note)
-            return
-        assert tuple(tensor.dtype for tensor in as_list(result)) == call(self.result_dtypes), note
-        for got, exact in zip(as_list(result), as_list(expected), strict=True):
-            info = torch.finfo(got.dtype)
-            torch.testing.assert_close(
-                got.detach().cpu().double(),
-                exact,
-                rtol=self.facts.tolerance * min(info.eps, 2**-23) + info.eps / 2,
-                atol=info.smallest_normal * info.eps,
-                msg=lambda text: f"{text}\n{note}",
-            )
+        assert all(tensor.is_contiguous() for tensor in as_list(result)), note
+        assert_same_bits(result, expected, nan_payloads=self.facts.copies_bits, note=note)

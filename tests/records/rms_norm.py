@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from expecttest import Expect
 
-from .base import BadCall, Call, Record
+from .base import BadCall, Call
+from .twin import Twin
 
 
 def reference(input, gamma, epsilon=1e-6):
@@ -65,4 +66,4 @@ def bad_calls():
     )
 
 
-RECORD = Record("rms_norm", reference, bad_calls, result_dtypes=result_dtypes)
+RECORD = Twin("rms_norm", reference, bad_calls, result_dtypes=result_dtypes)

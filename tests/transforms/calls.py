@@ -3,12 +3,11 @@
 import pytest
 import torch
 
-from tests.records import OPAQUE, RECORDS, Call
+from tests.records import OPAQUE, Call
 from tests.tensors import FLOATS, as_list, move, random_values
 
-DIFFERENTIABLE = [record for record in RECORDS if record.differentiable]
-each_op = pytest.mark.parametrize("record", RECORDS, ids=str)
-each_opaque_op = pytest.mark.parametrize("record", OPAQUE, ids=str)
+DIFFERENTIABLE = [record for record in OPAQUE if record.differentiable]
+each_op = pytest.mark.parametrize("record", OPAQUE, ids=str)
 each_differentiable_op = pytest.mark.parametrize("record", DIFFERENTIABLE, ids=str)
 
 

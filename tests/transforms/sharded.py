@@ -14,7 +14,8 @@ from torch.distributed.tensor.debug import CommDebugMode
 
 import torch_cann_ops as ops
 import torch_cann_ops.distributed
-from tests.records import BY_NAME, OPAQUE, RECORDS, BadCall, Call
+from tests.records import BY_NAME, OPAQUE, TWINS, BadCall, Call
+from tests.records.twin import mapped, tensors_of
 from tests.tensors import as_list, assert_same_bits, from_bytes, to_bytes
 
 from .calls import DIFFERENTIABLE, bind, float_samples, replace, spread, weights_like
@@ -54,14 +55,6 @@ def distribute(record, call, mesh, *placements):
     return replace(call, positions, [shard(call.args[p], mesh, where) for p, where in pairs])
 
 
-def assert_matches(record, call, results, wanted=None, note=""):
-    wanted = call(record.reference) if wanted is None else wanted
-    if record.is_opaque:
-        assert_shards_match(results, wanted, f"{call} {note}")
-    else:
-        record.compare(call, [result.full_tensor() for result in as_list(results)], wanted, note)
-
-
 def assert_shards_match(results, wanted, note=""):
     for result, want in zip(as_list(results), as_list(wanted), strict=True):
         assert (result.shape, result.dtype) == (want.shape, want.dtype), note
@@ -76,7 +69,7 @@ def results_match_the_reference(record, mesh):
         want = call(record.reference)
         for placements in shardings(call.args[0], mesh):
             result = distribute(record, call, mesh, placements)(record.function)
-            assert_matches(record, call, result, want, placements)
+            assert_shards_match(result, want, f"{call} {placements}")
 
 
 def bad_calls_are_refused_in_the_same_words(record, mesh):
@@ -111,7 +104,23 @@ def compiled_calls_match_the_reference(record, mesh):
     torch.compiler.reset()
     whole = torch.Tag.dynamic_output_shape not in record.op.tags
     result = sharded(torch.compile(record.function, backend="aot_eager", fullgraph=whole))
-    assert_matches(record, call, result)
+    assert_shards_match(result, call(record.reference))
+
+
+def twins_are_right_or_raise(twin, mesh):
+    def distributed(tensor):
+        return shard(tensor, mesh, placements if tensor is first else None)
+
+    call = twin.samples()[0]
+    first = tensors_of(call)[0]
+    for placements in shardings(first, mesh)[: None if twin.name == "rms_norm" else 2]:
+        try:
+            results = twin.run(twin.function, mapped(distributed, call))
+        except (RuntimeError, AssertionError):
+            if "DTensor" not in twin.lacks:
+                raise
+        else:
+            twin.compare(call, [result.full_tensor() for result in results], where=placements)
 
 
 def collectives_are_counted(mesh):
@@ -215,10 +224,11 @@ CASES = {
     **{
         f"{check.__name__}[{record}]": functools.partial(check, record)
         for check, records in (
-            (results_match_the_reference, RECORDS),
-            (bad_calls_are_refused_in_the_same_words, RECORDS),
-            (compiled_calls_match_the_reference, RECORDS),
+            (results_match_the_reference, OPAQUE),
+            (bad_calls_are_refused_in_the_same_words, OPAQUE),
+            (compiled_calls_match_the_reference, OPAQUE),
             (gradients_match_one_process, DIFFERENTIABLE),
+            (twins_are_right_or_raise, TWINS),
         )
         for record in records
     },

@@ -7,7 +7,7 @@ from torch.export import Dim
 
 import torch_cann_ops as ops
 from tests.processes import run_forked
-from tests.records import BY_NAME, RECORDS
+from tests.records import BY_NAME, OPAQUE
 from tests.tensors import assert_same_bits
 from torch_cann_ops.transforms.decompositions import decomposition_table
 
@@ -58,7 +58,7 @@ shares_programs = pytest.mark.xdist_group("lowered_programs")
 def programs():
     """Each op lowered with dynamic shapes."""
     lowered = {}
-    for record in RECORDS:
+    for record in OPAQUE:
         call = small_call(record)
         function, args = bind(record.function, call, tensor_positions(call))
         shapes = tuple([Dim.AUTO] * arg.dim() for arg in args)

@@ -1,7 +1,7 @@
 """The manual's table of ops against features says what the tests show."""
 
 from tests import ROOT
-from tests.records import RECORDS
+from tests.records import OPAQUE
 
 from .test_decompositions import WITHOUT_ONNX
 
@@ -33,4 +33,4 @@ def expected_row(record):
 def test_the_table_has_each_op_and_what_its_tests_show():
     table = next(part for part in MANUAL.read_text().split("\n\n") if part.startswith("| Op |"))
     header, _, *rows = ([c.strip() for c in line.split("|")[1:-1]] for line in table.splitlines())
-    assert [dict(zip(header, row, strict=True)) for row in rows] == [*map(expected_row, RECORDS)]
+    assert [dict(zip(header, row, strict=True)) for row in rows] == [*map(expected_row, OPAQUE)]

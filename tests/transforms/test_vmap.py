@@ -9,7 +9,7 @@ import torch_cann_ops as ops
 from tests.records import BY_NAME, Call
 from tests.tensors import as_list, assert_same_bits, from_bytes, to_bytes
 
-from .calls import bind, each_op, each_opaque_op, replace, spread, tensor_positions
+from .calls import bind, each_op, replace, spread, tensor_positions
 
 pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")
 
@@ -37,8 +37,8 @@ def check(record, call, positions, examples, *, last=False, wrap=lambda f: f, de
     function, batches = bind(record.op, batched, positions)
     results = wrap(torch.vmap(function, dims))(*batches)
     for number, example in enumerate(examples):
-        got = [result[number] for result in results]
-        record.compare(replace(call, positions, example), got, where=positions)
+        want = replace(call, positions, example)(record.reference)
+        assert_same_bits([result[number] for result in results], want, note=f"{call} {positions}")
 
 
 def three_examples(call, positions):
@@ -54,7 +54,7 @@ def test_each_example_matches_the_reference(record):
 
 
 @pytest.mark.npu
-@each_opaque_op
+@each_op
 def test_on_an_npu(record):
     for call in record.samples()[1:4]:
         positions = data_positions(record, call)
@@ -95,7 +95,7 @@ def test_nested_and_empty_batches(record):
         function, operands = bind(record.op, call, data_positions(record, call))
         results = torch.vmap(torch.vmap(function))(*(x.expand(*batch, *x.shape) for x in operands))
         want = [result.expand(*batch, *result.shape) for result in as_list(call(record.reference))]
-        record.compare(call, results, want)
+        assert_same_bits(results, want, note=call)
 
 
 @each_op

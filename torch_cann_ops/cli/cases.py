@@ -3,15 +3,21 @@
 import dataclasses
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._torch_private import tree_map, writes_to_arguments
 from ..registry import OPS, OpaqueOp, PlainOp
+from ..routing.chips import Chip
 from ..routing.routes import name_of
 from ..samples.calls import Call, Case, Question
-from .comparing import as_list, difference, excess_error
+from ..samples.tensors import FLOATS
+from ..samples.tolerance import EXACT
+from ..transforms.one_node import tensors_in
+from .comparing import difference, excess_error, move, move_call
 
 
 @dataclasses.dataclass
@@ -20,22 +26,48 @@ class Trial:
     about: str
     call: Call  # on the CPU
     asks: Question | None
+    chip: Chip | None = None  # that runs it, whose formula a plain op then follows
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return tensors_in(self.call.args)[0].dtype
 
     @property
     def name(self) -> str:
-        return f"{self.op.name} of {name_of(self.call.args[0].dtype)}: {self.about}"
+        return f"{self.op.name} of {name_of(self.dtype)}: {self.about}"
+
+    @property
+    def needs_another_device(self) -> bool:
+        """Whether the CPU's result is the only reference, and so cannot be checked itself."""
+        return isinstance(self.op, PlainOp) and self.op.tolerance == EXACT
+
+    def results(self, function: Callable[..., Any], call: Call) -> list[Tensor]:
+        """Those of an op that works in place are its arguments."""
+        result = call(function)
+        return tensors_in(call.args if writes_to_arguments(self.op.overload) else result)
 
     @functools.cached_property
     def expected(self) -> list[Tensor]:
-        op = self.op
-        return as_list(self.call(op.reference if isinstance(op, OpaqueOp) else op.composite))
+        if isinstance(self.op, OpaqueOp):
+            return tensors_in(self.call(self.op.reference))
+        return self.results(self._on_cpu, move_call(self.call, "cpu"))
 
     def mismatch(self, output: int, got: Tensor) -> str | None:
         """How an output of the expected dtype and shape breaks the op's promise, if it does."""
+        want = self.expected[output]
         if isinstance(self.op, OpaqueOp):
-            return difference(got, self.expected[output], nan_payloads=self.op.copies_bits)
-        in_float64 = self.op.composite(*map(_widen, self.call.args), **self.call.kwargs)
-        return excess_error(got, as_list(in_float64)[output], self.op.tolerance)
+            return difference(got, want, nan_payloads=self.op.copies_bits)
+        if self.chip and self.op.on_card and want.dtype in FLOATS:  # NaN marks what is unwritten
+            got = torch.where(want.isnan(), want, move(got, "cpu"))
+        if self.op.tolerance == EXACT:
+            return difference(got, want)
+        args, kwargs = tree_map(_widen, (self.call.args, self.call.kwargs))
+        exact = self.results(self._on_cpu, move_call(Call(*args, **kwargs), "cpu"))[output]
+        return excess_error(got, exact, self.op.tolerance, self.dtype)
+
+    def _on_cpu(self, *args: Any, **kwargs: Any) -> Any:
+        assert isinstance(self.op, PlainOp)
+        return self.op.compute(self.op.definition_on(self.chip), self.op.bind(args, kwargs))
 
 
 def every_trial() -> list[Trial]:
@@ -51,4 +83,4 @@ def every_trial() -> list[Trial]:
 
 
 def _widen(value: Any) -> Any:
-    return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
+    return value.double() if isinstance(value, Tensor) and value.dtype in FLOATS else value

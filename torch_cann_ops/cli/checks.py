@@ -1,6 +1,7 @@
 """Each case on each implementation that a device has."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
@@ -17,7 +18,7 @@ from ..routing.settings import settings
 from ..samples.calls import Question
 from . import cases, features, probes
 from .cases import Trial
-from .comparing import as_list, difference, move
+from .comparing import difference, move_call
 from .doctor import name_of_isa
 
 
@@ -42,6 +43,7 @@ class Check(NamedTuple):
 def for_device(device: torch.device) -> list[Check]:
     trials = cases.every_trial()
     if device.type == "npu":
+        trials = [dataclasses.replace(trial, chip=current_chip()) for trial in trials]
         taken = (trial for trial in trials if _route(trial).engine != "refused")
         return [*(_on_npu(trial, device) for trial in taken), *_probes(device)]
     if device.type != "cpu":
@@ -52,7 +54,11 @@ def for_device(device: torch.device) -> list[Check]:
         for trial in trials
         if isinstance(trial.op, OpaqueOp)
     ]
-    composite = [_check(trial, "composite", _on_cpu, None) for trial in trials]
+    composite = [
+        _check(trial, "composite", _on_cpu, None)
+        for trial in trials
+        if not trial.needs_another_device
+    ]
     return [*on_each_isa, *composite, *map(_feature, features.FEATURES)]
 
 
@@ -76,13 +82,14 @@ def _compare(
     excused: int | None = None,
 ) -> Outcome:
     """The values of the output whose index is ``excused`` may differ."""
-    args = (move(value, device) for value in trial.call.args)
-    results = as_list((function or trial.op.overload)(*args, **trial.call.kwargs))
+    op = function or trial.op.overload.overloadpacket
+    results = trial.results(op, move_call(trial.call, device))
     if len(results) != len(trial.expected):
         return Outcome("failed", f"{len(results)} outputs, not {len(trial.expected)}")
     outcome = Outcome("passed")
     for index, (got, want) in enumerate(zip(results, trial.expected, strict=True)):
-        if got.device.type != device.type or not got.is_contiguous():
+        in_place = _torch_private.writes_to_arguments(trial.op.overload)
+        if got.device.type != device.type or not (in_place or got.is_contiguous()):
             return Outcome("failed", f"output {index} is on {got.device}, strides {got.stride()}")
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             return Outcome("failed", f"output {index}: {difference(got, want)}")

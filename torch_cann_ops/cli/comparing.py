@@ -1,12 +1,14 @@
 """Moving tensors as plain bytes, so that no kernel is involved, and comparing their bits."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._torch_private import tree_map
+from ..samples.calls import Call
 from ..samples.tensors import as_bytes
+from ..samples.tolerance import Tolerance
 
 
 def move(value: Any, device: torch.device | str) -> Any:
@@ -20,8 +22,10 @@ def move(value: Any, device: torch.device | str) -> Any:
     return moved.as_strided(value.shape, value.stride(), value.storage_offset())
 
 
-def as_list(result: Tensor | Sequence[Tensor]) -> list[Tensor]:
-    return [result] if isinstance(result, Tensor) else [*result]
+def move_call(call: Call, device: torch.device | str) -> Call:
+    """The call on copies of its tensors, which an op may then write to."""
+    args, kwargs = tree_map(lambda value: move(value, device), (call.args, call.kwargs))
+    return Call(*args, **kwargs)
 
 
 def difference(got: Tensor, want: Tensor, *, nan_payloads: bool = False) -> str | None:
@@ -37,12 +41,12 @@ def difference(got: Tensor, want: Tensor, *, nan_payloads: bool = False) -> str 
     return _describe(differs, got, want)
 
 
-def excess_error(got: Tensor, exact: Tensor, tolerance: float) -> str | None:
-    """How a result is further from its float64 value than ``PlainOp.tolerance`` allows."""
-    got, info = move(got.detach(), "cpu"), torch.finfo(got.dtype)
-    relative = tolerance * min(info.eps, torch.finfo(torch.float32).eps) + info.eps / 2
-    close = torch.isclose(got.double(), exact, relative, info.smallest_normal * info.eps)
-    return _describe(~close, got, exact)
+def excess_error(
+    got: Tensor, exact: Tensor, tolerance: Tolerance, operand: torch.dtype
+) -> str | None:
+    """How a result is further from its float64 value than the tolerance allows."""
+    got = move(got.detach(), "cpu")
+    return _describe(tolerance.exceeded(got, exact, operand), got, exact)
 
 
 def _describe(differs: Tensor, got: Tensor, want: Tensor) -> str | None:

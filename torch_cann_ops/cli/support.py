@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 
 from ..explaining import typical_route
-from ..registry import OPS, Op
+from ..registry import OPS, OpaqueOp, PlainOp
 from ..routing import chips, tables
 from ..routing.routes import Route, name_of
 
@@ -52,7 +52,7 @@ def _releases() -> str:
     return "\n".join([f"The routes assume CANN {tables.CANN_RELEASE}.", *newer])
 
 
-def _cases() -> Iterator[tuple[Op, torch.dtype]]:
+def _cases() -> Iterator[tuple[PlainOp | OpaqueOp, torch.dtype]]:
     return ((op, dtype) for _, op in sorted(OPS.items()) for dtype in op.dtypes or _COPIED)
 
 

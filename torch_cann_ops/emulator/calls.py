@@ -28,7 +28,7 @@ class Call(NamedTuple):
     @classmethod
     def of(cls, op: str, overload: str, values: list[Any]) -> "Call":
         arguments = dict(zip(_argument_names(op, overload), values, strict=True))
-        return cls(_KNOWN_AS.get(op, op), overload, arguments)
+        return cls(_KNOWN_AS.get(op, op).replace("npu_twin::", "npu::"), overload, arguments)
 
     @property
     def waits(self) -> bool:

@@ -4,7 +4,7 @@ from torch import Tensor
 from .common import FLOAT_DTYPES, check_device, check_tensor, require
 
 
-def check(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> None:
+def check(input: Tensor, gamma: Tensor, epsilon: float) -> None:
     check_tensor("rms_norm", "input", input, FLOAT_DTYPES)
     check_tensor("rms_norm", "gamma", gamma, dict.fromkeys((input.dtype, torch.float32)))
     check_device("rms_norm", "gamma", gamma, input)

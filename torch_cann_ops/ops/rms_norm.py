@@ -8,31 +8,18 @@ from ..meta.rms_norm import check
 from ..registry import plain_op
 from ..routing import tables
 from ..routing.chips import Chip
-from ..routing.routes import Choice, Route
 from ..samples.calls import Call, Case
 from ..samples.tensors import LARGE, layouts, random_values
-
-_DTYPES = tables._dtypes("", on_910_310P_910B_950="float16 float32", on_910B_950="bfloat16")
-_KERNEL = tables.Kernel(
-    "aclnnRmsNorm",
-    "ops-nn/norm/rms_norm",
-    accepted=_DTYPES,
-    ai_core=_DTYPES,
-    undocumented=("910", "960"),
-)
+from ..samples.tolerance import Tolerance
 
 
-def _route(chip: Chip, input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> Route:
-    limits = {
-        "takes gamma only in the dtype of input": (
-            gamma.dtype != input.dtype and chip.architecture in ("910", "310P")
-        ),
-        "needs a last dim of at least 32 bytes": (
-            input.shape[-1] * input.itemsize < 32 and chip.architecture == "310P"
-        ),
+def _limits(chip: Chip, input: Tensor, gamma: Tensor, **_: object) -> dict[str, bool]:
+    is_310p = chip.architecture == "310P"
+    return {
+        "takes gamma only in the dtype of input": is_310p and gamma.dtype != input.dtype,
+        "needs a last dim of 32 bytes or more": is_310p and input.shape[-1] * input.itemsize < 32,
         "takes at most 8 dims": input.dim() > 8,
     }
-    return Choice(chip, "rms_norm", _KERNEL, input.dtype).through_torch_npu(limits)
 
 
 def _samples() -> Iterator[Call]:
@@ -61,13 +48,20 @@ def _hard_cases() -> Iterator[Case]:
     schema="cann::rms_norm(Tensor input, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)",
     check=check,
     torch_npu_op="npu_rms_norm",
-    route=_route,
-    cann_kernel=_KERNEL,
+    cann_kernel=tables.ai_core_only(
+        "aclnnRmsNorm",
+        "ops-nn/norm/rms_norm",
+        undocumented=("910",),
+        on_310P_910B_950="float16 float32",
+        on_910B_950="bfloat16",
+    ),
+    limits=_limits,
+    card_derivative=(0,),
     dtypes=FLOAT_DTYPES,
     typical_call=lambda input: Call(input, input[0]),
     samples=_samples,
     hard_cases=_hard_cases,
-    tolerance=16,
+    tolerance=Tolerance(16),
 )
 def rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """Each row of ``input`` over its root mean square, times ``gamma``: ``torch_npu.npu_rms_norm``.

@@ -98,12 +98,15 @@ class Choice(NamedTuple):
     def as_it_is(self) -> Route:
         return self.with_kernel("ai_core", self.dtype, "The AI Core takes this dtype as it is")
 
+    def unknown(self, reason: str) -> Route:
+        entry_point = self.kernel.entry_point
+        return Route(self.op, self.dtype, "unknown", "unknown", entry_point, f"{reason}.")
+
     def through_torch_npu(self, limits: Mapping[str, bool]) -> Route:
         """The route of torch_npu's own op. ``limits`` tells whether the call breaks each one."""
         entry_point, architecture = self.kernel.entry_point, self.chip.architecture
-        if architecture in (*self.kernel.undocumented, UNKNOWN):
-            reason = f"CANN's manual does not list {entry_point} for this chip."
-            return Route(self.op, self.dtype, "unknown", "unknown", entry_point, reason)
+        if architecture in (*self.kernel.undocumented, "960", UNKNOWN):
+            return self.unknown(f"CANN's manual does not list {entry_point} for this chip")
         accepted = sorted(map(name_of, self.kernel.accepted[architecture]))
         if not accepted:
             return self.without_kernel("refused", f"This chip has no {entry_point}")

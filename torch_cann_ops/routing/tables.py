@@ -125,3 +125,11 @@ RUNS_COMPOSITE_CODECS = ("910B", "950", "960")
 INF_NAN_MODE = "inf/NaN mode"
 #: GroupedQuantMax's limit (ops-nn/quant/grouped_quant_max).
 MAX_GROUPS = 384
+
+
+def ai_core_only(
+    entry_point: str, source: str, undocumented: Collection[str] = (), **dtypes: str
+) -> Kernel:
+    """A fused kernel, which has no AI CPU form. ``on_910B_950="float16"`` gives it a dtype."""
+    table = _dtypes("", **dtypes)
+    return Kernel(entry_point, source, accepted=table, ai_core=table, undocumented=undocumented)

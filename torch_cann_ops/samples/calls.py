@@ -36,6 +36,8 @@ class Case(NamedTuple):
 
 
 def _show(value: object) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], Tensor):
+        return f"[{', '.join(map(_show, value))}]"
     if not isinstance(value, Tensor) or value.layout != torch.strided or value.is_nested:
         return repr(value)
     layout = "" if value.is_contiguous() else f" strides {value.stride()}"

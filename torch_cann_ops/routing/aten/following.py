@@ -1,0 +1,86 @@
+"""Takes a call to what decides it: the list of host ops, a rule, or PyTorch's decomposition."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from ..._torch_private import Op, below_autograd
+from . import rules, tables
+from .operands import Operand, operands_in
+from .planning import RULES, Call, Plan
+from .schemas import bind, schema_of
+
+
+def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
+    """Adds the call to the plan."""
+    schema = schema_of(op)
+    if schema.launches_nothing:
+        return
+    outs = {p.name: arguments[p.name] for p in schema.parameters if p.is_out}
+    inputs = {name: value for name, value in arguments.items() if name not in outs}
+    written = next(iter((inputs if schema.in_place else outs).values()), None)
+    call = Call(plan, inputs, written if isinstance(written, Operand) else None)
+    rule = next((RULES[name] for name in schema.rule_names if name in RULES), None)
+    if op.namespace != "aten":
+        call.doubt(f"The tables have no rule for {schema.name}")
+    elif schema.overload in tables.HOST_OPS and schema.rule_names[1] not in rules.CPU_STAND_INS:
+        call.fall_back(f"torch_npu has no kernel for {schema.overload}")
+    elif plan.architecture not in tables.ARCHITECTURES:
+        call.doubt(f"There are no tables for the chip {plan.chip.name}")
+    elif rule:
+        rule(call, **inputs)
+    elif schema.rule_names[1].startswith("_foreach_"):
+        rules.foreach.follow(call, schema, inputs)
+    elif schema.composite_key is None or schema.rule_names[1] in rules.NOT_MODELLED:
+        call.doubt(f"The tables have no rule for {schema.name}")
+    else:
+        _decompose(call, op, arguments)
+
+
+def _placeholder(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_placeholder(item) for item in value]
+    if isinstance(value, torch.device):
+        return torch.device("meta")
+    if not isinstance(value, Operand):
+        return None if isinstance(value, torch.Generator) else value
+    if not (value.on_device or value.shape):
+        return torch.zeros((), dtype=value.dtype, device="cpu")
+    return torch.empty_strided(value.shape, value.strides, dtype=value.dtype, device="meta")
+
+
+class _Parts(TorchDispatchMode):
+    """Follows each op that a composite calls on meta tensors, which stand for the device's."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.plan = plan
+
+    def __torch_dispatch__(self, op: Op, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        arguments = bind(schema_of(op), args, kwargs, lambda tensor: tensor.is_meta)
+        device = arguments.get("device")
+        if any(x.on_device for x in operands_in(arguments)) or (device and device.type == "meta"):
+            follow(self.plan, op, arguments)
+            if self.plan.findings or self.plan.wait:
+                self.plan.culprit = self.plan.culprit or (op, arguments)
+            if op is torch.ops.aten._local_scalar_dense.default:
+                return Tensor.item(torch.zeros((), dtype=args[0].dtype, device="cpu"))
+        return op(*args, **kwargs)
+
+
+def _decompose(call: Call, op: Op, arguments: dict[str, Any]) -> None:
+    schema = schema_of(op)
+    if "device" in arguments and not call.operands:
+        arguments = {**arguments, "device": torch.device("meta")}
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), below_autograd():
+        given = {name: _placeholder(value) for name, value in arguments.items()}
+        args = [given[p.name] for p in schema.parameters if not p.keyword_only]
+        kwargs = {p.name: given[p.name] for p in schema.parameters if p.keyword_only}
+        try:
+            with _Parts(call.plan):
+                op._op_dk(schema.composite_key, *args, **kwargs)
+        except (RuntimeError, IndexError, TypeError, ValueError):
+            call.doubt(f"PyTorch builds {schema.name} from other ops, which could not be followed")

@@ -1,6 +1,6 @@
 """Every use of a private PyTorch API, so that a new release has one file to check.
 
-Only overrides live elsewhere: ``DelayedScaling`` has its own ``nn.Module._apply`` and
+Only overrides live elsewhere: ``scaling/state.py`` has its own ``nn.Module._apply`` and
 ``nn.Module._load_from_state_dict``.
 """
 
@@ -109,6 +109,22 @@ def current_backward_pass() -> int | None:
     """The number of the backward pass that is running the caller, as in a recomputation."""
     number = torch._C._current_graph_task_id()
     return None if number == -1 else number
+
+
+def after_backward_pass(callback: Callable[[], None]) -> None:
+    """Call it when the backward pass that is running the caller ends, unless that fails."""
+    torch.autograd.Variable._execution_engine.queue_callback(callback)
+
+
+def next_node_number() -> int:
+    """The sequence number of the next autograd node that this thread builds."""
+    return torch._C._autograd._get_sequence_nr()
+
+
+def current_node_number() -> int | None:
+    """The sequence number of the autograd node that is running the caller, if one is."""
+    node: Any = torch._C._current_autograd_node()
+    return None if node is None else int(node._sequence_nr())
 
 
 def has_forward_hooks(layer: torch.nn.Module) -> bool:

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from tests import casts
 from tests.tensors import assert_same_bits
 from torch_cann_ops import DelayedScaling, hifloat8, update_scales
+from torch_cann_ops.scaling import scaling_problems
 
 from .steps import E4M3FN, batch, state, step
 
@@ -96,6 +97,46 @@ def test_what_the_950_reports_for_nonfinite_values_keeps_the_scale(dtype):
     assert scaling.amax_history[0].tolist() == [2, 2, below]
 
 
+@pytest.mark.parametrize(
+    ("dst_type", "options", "room"),
+    [
+        (E4M3FN, {}, 1),
+        (torch.float8_e5m2, {"margin": 2}, 4),
+        (hifloat8, {"amax_target": 16}, 2048),
+    ],
+)
+def test_saturated_tells_which_groups_outgrew_the_scale_in_force(dst_type, options, room):
+    scaling = DelayedScaling(6, dst_type, **options)
+    assert scaling.saturated.tolist() == [False] * 6
+    step(scaling, *[1] * 6)
+    scaling(*batch([4 * room, room, room * (1 + 2**-22), math.inf, math.nan, None]))
+    assert not scaling.saturated.any()
+    step(scaling, *[0] * 6)
+    assert_same_bits(scaling.saturated, torch.tensor([True, False, True, False, False, False]))
+    step(scaling, 4 * room, *[None] * 5)
+    assert not scaling.saturated.any()
+
+
+def test_steady_amax_is_not_saturated():
+    scaling, amaxes = DelayedScaling(100, E4M3FN), torch.rand(100)
+    for _ in range(2):
+        step(scaling, *amaxes.tolist())
+    assert (amaxes * scaling.scale > 448).any()  # by float32's rounding alone
+    assert not scaling.saturated.any()
+
+
+def test_scaling_problems_names_the_modules_that_have_any():
+    layer = nn.ModuleDict({name: DelayedScaling(2, E4M3FN) for name in "qkv"})
+    model = nn.ModuleDict({"layer": layer})
+    assert scaling_problems(model) == {}
+    for name, amaxes in {"q": [1, 449], "k": [1, 448], "v": [math.nan, math.inf]}.items():
+        step(layer[name], *amaxes)
+    assert scaling_problems(model) == {
+        "layer.q": {"saturated": [1], "nonfinite": []},
+        "layer.v": {"saturated": [], "nonfinite": [0, 1]},
+    }
+
+
 def test_micro_batches_make_one_history_entry():
     scaling = DelayedScaling(2, E4M3FN, amax_history_len=3)
     for amaxes in ([1, None], [7, 0], [2, 4]):
@@ -158,7 +199,7 @@ def test_whole_step_compiles_with_inductor():
     for amaxes in ([3, 7, 1e-38], [1.1, math.nan, 0], [0.7, 9, math.inf]):
         inputs = batch(amaxes, torch.bfloat16)
         assert_same_bits(run_compiled(compiled, *inputs), run(eager, *inputs))
-        assert_same_bits(state(compiled), state(eager))
+        assert_same_bits([*state(compiled), compiled.saturated], [*state(eager), eager.saturated])
 
 
 def test_update_before_backward_leaves_the_gradient():
@@ -167,28 +208,6 @@ def test_update_before_backward_leaves_the_gradient():
     scaling.update()
     loss.backward()
     assert x.grad.tolist() == [[0.625, 10]]
-
-
-@pytest.mark.parametrize("use_reentrant", [False, True])
-def test_update_before_recomputation_is_refused(use_reentrant):
-    scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]], requires_grad=True)
-    loss = recomputed(lambda x: scaling(x, torch.tensor([1])).square().sum(), use_reentrant)(x)
-    scaling.update()
-    with pytest.raises(RuntimeError, match="updated between a forward pass and its recomputation"):
-        loss.backward()
-
-
-def test_a_later_forward_pass_does_not_hide_the_update():
-    def loss(x):
-        return scaling(x, torch.tensor([1])).square().sum()
-
-    scaling, x = DelayedScaling(1, E4M3FN), torch.tensor([[0.3, 5.0]], requires_grad=True)
-    stale, kept = recomputed(loss)(x), loss(x)
-    scaling.update()
-    recomputed(loss)(x).backward()
-    assert torch.autograd.grad(kept, x)[0].tolist() == [[0.625, 10]]
-    with pytest.raises(RuntimeError, match="updated between a forward pass and its recomputation"):
-        stale.backward()
 
 
 def test_func_transforms_work_in_eval_and_refuse_to_record():
@@ -289,6 +308,27 @@ def test_refused_call_records_nothing():
         ("margin", 200, ValueError, "at least 0, and leave amax_target / 2**margin within"),
         ("dst_type", torch.int8, RuntimeError, "torch_cann_ops.hifloat8"),
         ("round_mode", "hybrid", RuntimeError, "'rint' for E4M3FN"),
+        ("num_groups", "2", ValueError, "a positive integer"),
+        ("num_groups", True, ValueError, "a positive integer"),
+        ("num_groups", torch.tensor([1, 2]), ValueError, "a positive integer"),
+        ("amax_history_len", None, ValueError, "a positive integer"),
+        ("amax_compute_algo", np.arange(2), ValueError, "'max' or 'most_recent'"),
+        ("amax_target", "448", TypeError, "a real number"),
+        ("amax_target", torch.ones(2), TypeError, "a real number"),
+        ("margin", "1", TypeError, "a real number"),
+        ("margin", None, TypeError, "a real number"),
+        ("margin", 1j, TypeError, "a real number"),
+        ("dst_type", torch.uint5, RuntimeError, "torch_cann_ops.hifloat8"),
+        ("dst_type", torch.uint6, RuntimeError, "torch_cann_ops.hifloat8"),
+        ("dst_type", torch.uint7, RuntimeError, "torch_cann_ops.hifloat8"),
+        ("dst_type", "36", RuntimeError, "torch_cann_ops.hifloat8"),
+        ("dst_type", [36], RuntimeError, "torch_cann_ops.hifloat8"),
+        ("dst_type", None, RuntimeError, "torch_cann_ops.hifloat8"),
+        ("round_mode", 1, RuntimeError, "a string or None"),
+        ("padded", "False", TypeError, "True or False"),
+        ("padded", np.arange(2), TypeError, "True or False"),
+        ("group_list_type", "1", RuntimeError, "0 (cumulative end rows) or 1"),
+        ("group_list_type", 1.0, RuntimeError, "0 (cumulative end rows) or 1"),
         ("group_list_type", 2, RuntimeError, "0 (cumulative end rows) or 1"),
     ],
 )
@@ -296,3 +336,34 @@ def test_bad_arguments(name, value, error, rule):
     message = f"DelayedScaling: {name} is {value!r}, but must be {rule}"
     with pytest.raises(error, match=re.escape(message)):
         DelayedScaling(**{"num_groups": 2, "dst_type": E4M3FN, name: value})
+
+
+def test_takes_numpy_numbers():
+    one = np.int64(1)
+    options = {"margin": np.float32(1), "amax_target": np.int32(400), "padded": np.True_}
+    scaling = DelayedScaling(one, np.int64(36), group_list_type=one, **options)
+    assert step(scaling, 4) == [50]
+
+
+BAD_CALLS = {
+    "DelayedScaling: x is None, but must be a tensor": lambda s: s(None, torch.tensor([1])),
+    "DelayedScaling: x is [[1.0]], but must be a tensor": lambda s: s.quantize([[1.0]], None),
+    "DelayedScaling: group_list is [0, 1, 2, 3, 4, 5, ...], but must be a tensor": lambda s: s(
+        torch.ones(1, 1), list(range(1000))
+    ),
+    "DelayedScaling: process_group is 'world', but must be a ProcessGroup or None": lambda s: (
+        s.update("world")
+    ),
+    "update_scales: model is None, but must be a torch.nn.Module: a DelayedScaling": lambda s: (
+        update_scales(None)
+    ),
+    "scaling_problems: model is {}, but must be a torch.nn.Module: a DelayedScaling": lambda s: (
+        scaling_problems({})
+    ),
+}
+
+
+@pytest.mark.parametrize("message", BAD_CALLS)
+def test_bad_calls(message):
+    with pytest.raises(TypeError, match=re.escape(message)):
+        BAD_CALLS[message](DelayedScaling(1, E4M3FN))

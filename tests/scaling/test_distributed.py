@@ -42,9 +42,9 @@ def micro_batches_under_ddp(rank):
 def nonfinite_on_one_rank(rank):
     scaling = DelayedScaling(4, E4M3FN)
     step(scaling, 2, 2, 2, 2)
-    scaling(*batch([[math.nan, 4, 4, 4], [4, math.nan, math.inf, 8]][rank]))
+    scaling(*batch([[math.nan, 4, 4, 1], [4, math.nan, math.inf, 8]][rank]))
     scaling.update(dist.group.WORLD)
-    return scaling.scale, scaling.nonfinite
+    return scaling.scale, scaling.nonfinite, scaling.saturated
 
 
 def modules_that_one_rank_skips(rank):
@@ -97,9 +97,10 @@ def test_every_ranks_amax_survives_ddp(ranks):
 
 def test_nonfinite_amax_on_one_rank_keeps_the_scale_on_all(ranks):
     for seen in ranks:
-        scale, nonfinite = seen["nonfinite"]
+        scale, nonfinite, saturated = seen["nonfinite"]
         assert scale.tolist() == [224, 224, 224, 56]
         assert nonfinite.tolist() == [True, True, True, False]
+        assert saturated.tolist() == [False, False, False, True]
 
 
 def test_one_collective_updates_modules_that_a_rank_never_ran(ranks):

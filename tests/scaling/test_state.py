@@ -24,7 +24,7 @@ def fresh(groups=3, dst_type=E4M3FN, length=2):
 def mid_step():
     """A module between two micro-batches, holding values that no 16-bit dtype can."""
     scaling = fresh()
-    step(scaling, 0.1, 1e-7, math.nan)
+    step(scaling, 1000.1, 1e-7, math.nan)
     scaling(*batch([0.7, math.inf, None]))
     return scaling
 
@@ -46,6 +46,7 @@ def mid_step():
 def test_casts_and_copies_keep_every_bit(convert):
     (converted,), untouched = convert(nn.Sequential(mid_step())), mid_step()
     assert_same_bits(state(converted), state(untouched))
+    assert_same_bits(converted.saturated, torch.tensor([True, False, False]))
     assert step(converted, 0.2, 1, 3) == step(untouched, 0.2, 1, 3)
 
 
@@ -66,8 +67,9 @@ def test_default_dtype_makes_no_difference(dtype):
 
 
 def test_all_state_moves_to_a_device_in_its_own_dtype():
-    moved = state(mid_step().to("meta", torch.float16))
-    assert all(tensor.is_meta for tensor in moved)
+    scaling = mid_step().to("meta", torch.float16)
+    moved = state(scaling)
+    assert all(tensor.is_meta for tensor in [*moved, scaling.saturated])
     assert [tensor.dtype for tensor in moved] == [tensor.dtype for tensor in state(fresh())]
 
 
@@ -87,6 +89,7 @@ def test_assigning_a_state_to_a_module_built_on_meta():
 def test_reset_parameters_forgets_everything():
     scaling = mid_step()
     scaling.reset_parameters()
+    assert not scaling.saturated.any()
     assert_same_bits(state(scaling), state(fresh()))
 
 
@@ -137,6 +140,22 @@ def test_version_1_checkpoint_still_loads():
     scaling.update()  # saved after a micro-batch with an amax of 1, 4 and infinity
     assert scaling.scale.tolist() == [7.5, 3.75, 1]
     assert scaling.nonfinite.tolist() == [False, False, True]
+
+
+def test_module_pickled_before_saturated_existed_still_runs():
+    """Never regenerate the file. It saw an amax of 4, 2 and NaN, an update, then 1, 7 and 8."""
+    scaling = torch.load(Path(__file__).with_name("module_v1.pt"), weights_only=False)
+    assert scaling.saturated.tolist() == [False] * 3
+    assert scaling.nonfinite.tolist() == [False, False, True]
+    assert step(scaling, 2, 1, 1) == [112, 64, 56]
+    assert scaling.saturated.tolist() == [False, True, False]
+    assert list(scaling.state_dict()) == ["scale", "amax_history", "nonfinite", "_extra_state"]
+
+
+def test_loading_clears_saturated():
+    scaling = mid_step()
+    scaling.load_state_dict(mid_step().state_dict())
+    assert not scaling.saturated.any()
 
 
 def edited(**changes):

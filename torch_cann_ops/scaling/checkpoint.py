@@ -20,6 +20,8 @@ from .. import formats
 
 VERSION = 1
 EXTRA_STATE = "_extra_state"  # where nn.Module puts the result of get_extra_state
+BUFFERS = ("scale", "amax_history", "nonfinite")
+NO_EXTRA_STATE = f"has no int32 vector {EXTRA_STATE}, but must have one, to give its format version"
 
 
 def pack(form: formats.Format, recorded: Tensor) -> Tensor:
@@ -30,14 +32,12 @@ def unpack_recorded(extra_state: Tensor) -> Tensor:
     return extra_state[2:]
 
 
-def find_problem(
-    saved: Mapping[str, object], own: Mapping[str, Tensor], form: formats.Format
-) -> str | None:
-    """Why ``saved`` cannot replace ``own``, the state of a module for ``form``; None if it can."""
-    tensors = {name: value for name, value in saved.items() if isinstance(value, Tensor)}
-    extra = tensors.get(EXTRA_STATE)
-    if extra is None or extra.dtype != torch.int32 or extra.dim() != 1 or len(extra) < 2:
-        return f"has no int32 vector {EXTRA_STATE}, but must have one, to give its format version"
+def find_extra_state_problem(extra: object, form: formats.Format, groups: int) -> str | None:
+    """Why ``extra`` does not suit a module for ``form`` with that many groups; None if it does."""
+    if not isinstance(extra, Tensor):
+        return NO_EXTRA_STATE
+    if extra.dtype != torch.int32 or extra.dim() != 1 or len(extra) < 2:
+        return NO_EXTRA_STATE
     version, acl_type = extra[:2].tolist()
     if version != VERSION:
         return (
@@ -47,15 +47,25 @@ def find_problem(
     if acl_type != form.acl_type:
         other = formats.BY_DST_TYPE.get(acl_type)
         return f"is for {other.name if other else acl_type}, but dst_type is {form.name}"
+    if len(extra) - 2 != groups:
+        return f"has {len(extra) - 2} groups, but num_groups is {groups}"
+    return None
+
+
+def find_problem(
+    saved: Mapping[str, object], own: Mapping[str, Tensor], form: formats.Format
+) -> str | None:
+    """Why ``saved`` cannot replace ``own``, the state of a module for ``form``; None if it can."""
+    length, groups = own["amax_history"].shape
+    if problem := find_extra_state_problem(saved.get(EXTRA_STATE), form, groups):
+        return problem
+    tensors = {name: value for name, value in saved.items() if isinstance(value, Tensor)}
     for name, tensor in own.items():
         if name not in tensors:
             return f"has no tensor {name}, but must have all of {', '.join(own)}"
         if tensors[name].dtype != tensor.dtype:
             return f"has {name} in {tensors[name].dtype}, but must have it in {tensor.dtype}"
     history = tensors["amax_history"]
-    length, groups = own["amax_history"].shape
-    if history.dim() == 2 and history.shape[1] != groups:
-        return f"has {history.shape[1]} groups, but num_groups is {groups}"
     if history.dim() == 2 and history.shape[0] != length:
         return f"has a history of {history.shape[0]} steps, but amax_history_len is {length}"
     for name, tensor in own.items():

@@ -2,35 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from .. import formats
-from .._torch_private import current_backward_pass
-from ..meta.grouped_quant_max import check_format
-from ..meta.groups import check_list_type
+from ..npu.device import refuse_during_capture
 from ..ops.grouped_quant_max import grouped_quant_max
-from . import checkpoint
+from . import arguments, recomputation
 from .amax import NONFINITE, to_bits
 from .fake_quant import grouped_fake_quant
+from .state import ScalingState
 
-_NAME = "DelayedScaling"
 _FLOAT32 = torch.finfo(torch.float32)
-# HiFloat8 has its three mantissa bits only below 16. CANN's QuantMaxV2 uses the same default.
-_HIFLOAT8_TARGET = 15.0
-_STALE = (
-    f"{_NAME}: the scales were updated between a forward pass and its recomputation, but must be "
-    "the same in both. Update them after the backward pass"
-)
 
 
-class DelayedScaling(nn.Module):
+class DelayedScaling(ScalingState):
     """Quantises groups of rows with scales chosen from the ``amax`` of earlier steps.
 
     In training mode each call records ``amax``. Call :meth:`update`, or :func:`update_scales` on
@@ -54,6 +43,8 @@ class DelayedScaling(nn.Module):
             no rows, only zeros or a non-finite value leaves its history and scale as they were.
         nonfinite: bool ``[G]``, the groups whose ``amax`` was not finite at the last update. The
             largest value of a 16-bit dtype counts as infinite.
+        saturated: bool ``[G]``, the groups whose finite ``amax``, times the scale then in force,
+            was above the format's largest value at the last update. It is not stored.
 
     Example:
         >>> scaling = DelayedScaling(2, torch.float8_e4m3fn)
@@ -62,10 +53,6 @@ class DelayedScaling(nn.Module):
         >>> scaling.scale
         tensor([112.,  64.])
     """
-
-    scale: Tensor
-    amax_history: Tensor
-    nonfinite: Tensor
 
     def __init__(
         self,
@@ -80,38 +67,18 @@ class DelayedScaling(nn.Module):
         group_list_type: int = 0,
         padded: bool = False,
     ) -> None:
-        super().__init__()
-        form, self.round_mode = check_format(_NAME, dst_type, round_mode)
-        check_list_type(_NAME, group_list_type)
-        if amax_target is None:
-            amax_target = _HIFLOAT8_TARGET if form is formats.HIFLOAT8 else form.largest
-        _check_recipe(form, amax_compute_algo, margin, amax_target)
-        self.num_groups = _positive_int("num_groups", num_groups)
-        self.dst_type = form.acl_type
-        self.amax_history_len = _positive_int("amax_history_len", amax_history_len)
-        self.amax_compute_algo = amax_compute_algo
-        self.margin = margin
-        self.amax_target = amax_target
-        self.group_list_type = group_list_type
-        self.padded = padded
-
-        length, groups = self.amax_history_len, self.num_groups
-        self.register_buffer("scale", torch.empty(groups, dtype=torch.float32))
-        self.register_buffer("amax_history", torch.empty(length, groups, dtype=torch.float32))
-        self.register_buffer("nonfinite", torch.empty(groups, dtype=torch.bool))
-        # Not a buffer: before each forward pass, DDP overwrites those with rank 0's.
-        self._recorded = torch.empty(groups, dtype=torch.int32)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        """Forget everything: scales of 1, and no history. FSDP initialises modules by this name."""
-        self.scale.fill_(1)
-        self.amax_history.zero_()
-        self.nonfinite.zero_()
-        self._recorded_on_device().zero_()
-        self._updated_since_forward: bool | None = None  # None until there is a forward pass
-        self._generation = 0  # tells apart forward passes that have an update between them
-        self._recomputed_in: int | None = None  # the last backward pass that ran this module
+        form, round_mode = arguments.format_and_round_mode(dst_type, round_mode)
+        super().__init__(
+            form,
+            arguments.positive_int("num_groups", num_groups),
+            arguments.positive_int("amax_history_len", amax_history_len),
+        )
+        self.amax_compute_algo = arguments.amax_compute_algo(amax_compute_algo)
+        self.amax_target = arguments.amax_target(amax_target, form)
+        self.margin = arguments.margin(margin, self.amax_target)
+        self.round_mode = round_mode
+        self.group_list_type = arguments.group_list_type(group_list_type)
+        self.padded = arguments.padded(padded)
 
     def forward(self, x: Tensor, group_list: Tensor) -> Tensor:
         """``x_hat``, as :func:`grouped_fake_quant` gives it with the current scales."""
@@ -138,19 +105,14 @@ class DelayedScaling(nn.Module):
             f"group_list_type={self.group_list_type}, padded={self.padded}"
         )
 
-    def get_extra_state(self) -> Tensor:
-        return checkpoint.pack(self._format, self._recorded_on_device())
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self._recorded_on_device().copy_(checkpoint.unpack_recorded(state))
-
-    @property
-    def _format(self) -> formats.Format:
-        return formats.BY_DST_TYPE[self.dst_type]
-
     def _run(
         self, op: Callable[..., tuple[Tensor, Tensor]], x: Tensor, group_list: Tensor
     ) -> Tensor:
+        arguments.check_tensor("x", x)
+        arguments.check_tensor("group_list", group_list)
+        # A compiled graph for inference is left with nothing but the arithmetic.
+        if self.training or torch.is_grad_enabled() or not torch.compiler.is_compiling():
+            recomputation.note_call(self.scale)
         result, amax = op(
             x,
             self.scale,
@@ -160,99 +122,29 @@ class DelayedScaling(nn.Module):
             group_list_type=self.group_list_type,
             padded=self.padded,
         )
-        if not torch.compiler.is_compiling():
-            self._refuse_stale_recomputation(result)
         if self.training:
             # A maximum, so a forward pass that is run again changes nothing.
             recorded = self._recorded_on_device()
             recorded.copy_(recorded.maximum(to_bits(amax, x, group_list, self.group_list_type)))
         return result
 
-    def _refuse_stale_recomputation(self, result: Tensor) -> None:
-        backward_pass = current_backward_pass()
-        if backward_pass is None:
-            self._generation += bool(self._updated_since_forward)
-            self._updated_since_forward = False
-            if result.grad_fn is not None:
-                result.grad_fn.register_prehook(
-                    functools.partial(self._refuse_older_forward, self._generation)
-                )
-        elif torch.is_grad_enabled():
-            self._recomputed_in = backward_pass
-            if self._updated_since_forward:
-                raise RuntimeError(_STALE)
-
-    def _refuse_older_forward(self, generation: int, _: object) -> None:
-        """A recomputation cannot tell which forward pass it repeats, but that pass's graph can."""
-        if generation != self._generation and self._recomputed_in == current_backward_pass():
-            raise RuntimeError(_STALE)
-
     def _advance(self, recorded: Tensor) -> None:
         """Enter one step's record, which may be the maximum across ranks."""
-        nonfinite = recorded >= NONFINITE
-        informative = (recorded > 0) & ~nonfinite
+        recomputation.note_update(self.scale)
+        # Equalities, since chips before the 950 widen an int32 to order it against a number.
+        nonfinite = recorded == NONFINITE
+        unchanged = (recorded == 0) | nonfinite
         latest = recorded.view(torch.float32).masked_fill(nonfinite, 0)
         shifted = torch.cat([latest[None], self.amax_history[:-1]])
         amax = shifted.amax(0) if self.amax_compute_algo == "max" else latest
-        # A tensor, because `number / tensor` multiplies by a reciprocal and so rounds twice.
-        target = torch.full_like(amax, self.amax_target * 2.0**-self.margin)
-        # The 950 would take a subnormal divisor for 0.
-        scale = (target / amax.clamp(min=_FLOAT32.tiny)).clamp(_FLOAT32.tiny, _FLOAT32.max)
+        scale = _scale_for(amax, self.amax_target * 2.0**-self.margin)
 
-        self.scale.copy_(scale.where(informative, self.scale))
-        self.amax_history.copy_(shifted.where(informative, self.amax_history))
+        # Not `latest * scale`, which can round to above the target that the scale was made for.
+        self.saturated.copy_(self.scale > _scale_for(latest, self._format.largest))
+        self.scale.copy_(self.scale.where(unchanged, scale))
+        self.amax_history.copy_(self.amax_history.where(unchanged, shifted))
         self.nonfinite.copy_(nonfinite)
         self._recorded.zero_()
-        if self._updated_since_forward is not None:
-            self._updated_since_forward = True
-
-    def _recorded_on_device(self) -> Tensor:
-        """The record, beside the buffers. FSDP and ``assign=True`` move those behind our back."""
-        recorded, device = self._recorded, self.scale.device
-        if recorded.device != device:
-            # An inference tensor could not be updated once training resumes.
-            with torch.inference_mode(False):
-                self._recorded = (
-                    torch.zeros_like(recorded, device=device)
-                    if recorded.is_meta
-                    else recorded.to(device)
-                )
-        return self._recorded
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> DelayedScaling:
-        """Follow ``to``, ``half``, ``to_empty`` and the like to their device, and no further."""
-
-        def move(tensor: Tensor) -> Tensor:
-            device = fn(tensor).device
-            return torch.empty_like(tensor, device=device) if tensor.is_meta else tensor.to(device)
-
-        had_no_values = self.scale.is_meta
-        super()._apply(move, recurse)  # type: ignore[no-untyped-call]
-        fn(self._recorded_on_device())  # for share_memory, which works in place
-        if had_no_values:
-            self.reset_parameters()
-        return self
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        """Load all of this module's state, or none of it."""
-        own = self.state_dict()
-        saved = {name: state_dict[prefix + name] for name in own if prefix + name in state_dict}
-        if saved and (problem := checkpoint.find_problem(saved, own, self._format)):
-            where = f" of {prefix[:-1]!r}" if prefix else ""
-            error_msgs.append(f"{_NAME}: the saved state{where} {problem}")
-            return
-        super()._load_from_state_dict(
-            state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
-        )
 
 
 def update_scales(model: nn.Module, process_group: dist.ProcessGroup | None = None) -> None:
@@ -261,13 +153,44 @@ def update_scales(model: nn.Module, process_group: dist.ProcessGroup | None = No
     All ranks of ``process_group`` must hold the same modules in the same order, whether or not they
     ran them. With ``None`` nothing is communicated, even if there is a default group.
     """
-    modules = [module for module in model.modules() if isinstance(module, DelayedScaling)]
-    _update_together(modules, process_group)
+    _update_together(list(_modules_in(model, "update_scales").values()), process_group)
+
+
+def scaling_problems(model: nn.Module) -> dict[str, dict[str, list[int]]]:
+    """The groups that were saturated or not finite at the last update, by module name.
+
+    Modules with neither are left out. This waits for the device.
+
+    Example:
+        >>> model = nn.ModuleDict({"q": DelayedScaling(2, torch.float8_e4m3fn)})
+        >>> x_hat = model.q(torch.tensor([[1.0], [500.0]]), torch.tensor([1, 2]))
+        >>> update_scales(model)
+        >>> scaling_problems(model)
+        {'q': {'saturated': [1], 'nonfinite': []}}
+    """
+    problems = {
+        name: {"saturated": _indices(module.saturated), "nonfinite": _indices(module.nonfinite)}
+        for name, module in _modules_in(model, "scaling_problems").items()
+    }
+    return {name: groups for name, groups in problems.items() if any(groups.values())}
+
+
+def _modules_in(model: nn.Module, caller: str) -> dict[str, DelayedScaling]:
+    arguments.check_model(caller, model)
+    return {name: part for name, part in model.named_modules() if isinstance(part, DelayedScaling)}
+
+
+def _indices(flags: Tensor) -> list[int]:
+    if flags.device.type == "npu":
+        problem = f"model is on {flags.device}, and reading its flags waits for the stream"
+        refuse_during_capture("scaling_problems", problem, "Call it outside the graph")
+    return [group for group, flag in enumerate(flags.tolist()) if flag]
 
 
 def _update_together(
     modules: Sequence[DelayedScaling], process_group: dist.ProcessGroup | None
 ) -> None:
+    arguments.check_process_group(process_group)
     records: Sequence[Tensor] = [module._recorded_on_device() for module in modules]
     if records and process_group is not None:
         joined = torch.cat([record.to(records[0].device) for record in records])
@@ -277,24 +200,9 @@ def _update_together(
         module._advance(record.to(module.scale.device))
 
 
-def _positive_int(name: str, value: int) -> int:
-    if not hasattr(value, "__index__") or value < 1:
-        raise ValueError(f"{_NAME}: {name} is {value!r}, but must be a positive integer")
-    return operator.index(value)
-
-
-def _check_recipe(form: formats.Format, algo: str, margin: float, target: float) -> None:
-    if algo not in ("max", "most_recent"):
-        raise ValueError(
-            f"{_NAME}: amax_compute_algo is {algo!r}, but must be 'max' or 'most_recent'"
-        )
-    if not _FLOAT32.tiny <= target <= form.largest:
-        raise ValueError(
-            f"{_NAME}: amax_target is {target}, but must be a positive float32 no greater than "
-            f"{form.largest:g}, the largest {form.name} value"
-        )
-    if not (margin >= 0 and target * 2.0**-margin >= _FLOAT32.tiny):
-        raise ValueError(
-            f"{_NAME}: margin is {margin}, but must be at least 0, and leave "
-            "amax_target / 2**margin within float32's range"
-        )
+def _scale_for(amax: Tensor, target: float) -> Tensor:
+    """``target / amax``, kept within float32's normal range."""
+    # A tensor, because `number / tensor` multiplies by a reciprocal and so rounds twice. The 950
+    # would take a subnormal divisor for 0.
+    scale = torch.full_like(amax, target) / amax.clamp(min=_FLOAT32.tiny)
+    return scale.clamp(_FLOAT32.tiny, _FLOAT32.max)

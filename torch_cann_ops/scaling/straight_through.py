@@ -13,7 +13,7 @@ from ..composite.copying import as_constant
 
 
 @constant_for_dynamo
-def _is_exporting() -> bool:
+def is_exporting() -> bool:
     """Run rather than traced, since the Dynamo of PyTorch 2.7 takes every compilation for one."""
     return torch.compiler.is_exporting()
 
@@ -21,7 +21,7 @@ def _is_exporting() -> bool:
 def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
     """The bits of ``value``, with the derivative of ``x`` where ``mask`` holds and 0 elsewhere."""
     result: Tensor
-    if _is_exporting():
+    if is_exporting():
         # Lowering keeps only the derivatives of arithmetic. Subtracting +0 changes no value, not
         # even -0, but only a finite x gives that zero: the others get no gradient.
         x = _masked(x, x.isfinite() if mask is None else x.isfinite() & mask)

@@ -174,7 +174,7 @@ def test_a_training_step_seen_on_the_cpu_stays_on_the_ai_core(architecture):
         nn.functional.cross_entropy(logits, labels).backward()
         optimizer.step()
     routes = routes_of(architecture, mode.calls)
-    assert "aten::_scaled_dot_product_flash_attention_for_cpu" in {each.op for each in routes}
+    assert "aten::scaled_dot_product_attention_backward" in {each.op for each in routes}
     assert [each for each in routes if each.engine not in ("ai_core", "transfer")] == []
 
 

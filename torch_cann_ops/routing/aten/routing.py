@@ -16,6 +16,7 @@ from .following import follow
 from .operands import Operand, dtype_of, operands_in
 from .plain import choose_overload, plain_arguments
 from .planning import Finding, Plan
+from .rules.networks import ATTENTION_KERNELS
 from .schemas import Packet, bind, schema_of
 
 #: A finding's engine, and the core of the op's main kernel.
@@ -76,6 +77,8 @@ def _route(chip: Chip, op: Op, arguments: dict[str, Any]) -> Route | None:
     if not plan.launches:
         return None
     name = schema_of(op).name
+    if known_as := ATTENTION_KERNELS.get(schema_of(op).overload):
+        name = f"aten::{known_as}"
     dtype = _reported_dtype(name, arguments) or plan.carrier or torch.get_default_dtype()
     finding = min(plan.findings, default=None)
     engine, native = _VERDICTS[finding]

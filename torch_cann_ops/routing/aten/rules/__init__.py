@@ -39,8 +39,7 @@ __all__ = [
 
 #: What PyTorch calls for CPU tensors where a card would call something else.
 CPU_STAND_INS = (
-    "_scaled_dot_product_flash_attention_for_cpu",
-    "_scaled_dot_product_flash_attention_for_cpu_backward",
+    *networks.ATTENTION_KERNELS,
     "_weight_norm_interface",
     "_weight_norm_interface_backward",
     "mkldnn_rnn_layer",

@@ -8,14 +8,21 @@ from ..operands import Operand, dense, is_integral
 from ..planning import RULES, Call, Rule, rule
 
 
-@rule(
-    "scaled_dot_product_attention",
-    "_scaled_dot_product_flash_attention_for_cpu",
-    "_scaled_dot_product_flash_attention_for_cpu_backward",
-)
-def _attention(
-    call: Call, query: Operand, attn_mask: Operand | None, dropout_p: float, **arguments: Any
-) -> None:
+_ATTENTION = "scaled_dot_product_attention"
+#: What PyTorch's attention calls on a CPU, and on a device that is not built in.
+ATTENTION_KERNELS = {
+    f"{kernel}{suffix}": f"{_ATTENTION}{suffix}"
+    for kernel in (
+        "_scaled_dot_product_flash_attention_for_cpu",
+        "_scaled_dot_product_fused_attention_overrideable",
+    )
+    for suffix in ("", "_backward")
+}
+
+
+@rule(_ATTENTION, *ATTENTION_KERNELS)
+def _attention(call: Call, query: Operand, dropout_p: float, **arguments: Any) -> None:
+    attn_mask = arguments.get("attn_mask") or arguments.get("attn_bias")
     fused = (
         call.on("910B", "950")
         and call.accepts("FlashAttentionScore", query.dtype)

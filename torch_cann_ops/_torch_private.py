@@ -13,7 +13,6 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses import fake_tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
-from torch.utils import _pytree
 
 Op = torch._ops.OpOverload
 to_copy = torch.ops.aten._to_copy.default
@@ -31,7 +30,6 @@ allow_single_level_functions = enable_single_level_autograd_function
 #: Inside it, ops record no history and no views at the current level of ``torch.func``.
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
-tree_leaves, tree_map = _pytree.tree_leaves, _pytree.tree_map
 #: ``tensor.all()`` over every example of a ``vmap`` too, so that it can be read.
 all_examples = torch._is_all_true
 without_autocast = torch._C._DisableAutocast
@@ -87,10 +85,15 @@ def has_tangent(tensor: torch.Tensor) -> bool:
 
     ``forward_ad.unpack_dual`` would miss the levels that compiled and exported graphs open.
     """
-    if tensor.is_inference() or tensor.layout is not torch.strided or tensor.is_nested:
+    if tensor.layout is not torch.strided or tensor.is_nested:
         return False
     with torch._C._DisableTorchDispatch():  # asking makes a view, which no mode should see
-        return torch._unpack_dual(tensor, 0)[1] is not None
+        return plain_has_tangent(tensor)
+
+
+def plain_has_tangent(tensor: torch.Tensor) -> bool:
+    """:func:`has_tangent` in half the time, for a call with ``PLAIN_CPU_KEYS``."""
+    return not tensor.is_inference() and torch._unpack_dual(tensor, 0)[1] is not None
 
 
 def func_transforms_active() -> bool:

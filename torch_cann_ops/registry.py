@@ -12,13 +12,14 @@ from torch import Tensor
 from . import _torch_private as private
 from . import npu
 from .meta.modes import refuse_lacking_modes, write_to_out
+from .nested import map_tensors, tensors_in
 from .routing import auditing, tables
 from .routing.chips import Chip
 from .routing.routes import Choice, Route, Router
 from .samples.calls import Call, Case
 from .samples.tolerance import Tolerance
 from .transforms import autograd, one_node, vmap
-from .transforms.one_node import Arguments, tensors_in
+from .transforms.one_node import Arguments
 
 Kernel = Callable[..., Any]
 Function = TypeVar("Function", bound=Kernel)
@@ -109,6 +110,10 @@ class PlainOp(Op):
     def defaults(self) -> Arguments:
         return private.defaults_of(self.overload)
 
+    @functools.cached_property
+    def in_place(self) -> bool:
+        return private.writes_to_arguments(self.overload)
+
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         return {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **kwargs}
 
@@ -132,9 +137,9 @@ class PlainOp(Op):
             result = definition(**own)
         if arguments.get("out") is not None:
             return write_to_out(self.name, result, arguments["out"])
-        if private.writes_to_arguments(self.overload):
+        if self.in_place:
             return result
-        return private.tree_map(lambda y: y.contiguous() if torch.is_tensor(y) else y, result)
+        return map_tensors(lambda tensor: tensor.contiguous(), result)
 
     def route(self, chip: Chip, /, *args: Any, **kwargs: Any) -> Route:
         arguments = self.bind(args, kwargs)
@@ -299,7 +304,7 @@ def _register_definition(library: torch.library.Library, op: PlainOp, overload: 
     @private.hide_from_dynamo
     def kernel(*args: Any, **kwargs: Any) -> Any:
         tensors = tensors_in(args)
-        if any(tensor.device.type == "npu" for tensor in tensors):
+        if any(not tensor.is_cpu and tensor.device.type == "npu" for tensor in tensors):
             return on_npu(*args, **kwargs)
         # Only an audit needs the backward pass in one piece, which costs a second forward pass.
         whole = auditing.active() and not overload and one_node.can_record(op.overload, tensors)

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch_private import tree_map, writes_to_arguments
+from .._torch_private import writes_to_arguments
+from ..nested import map_tensors, tensors_in
 from ..registry import OPS, OpaqueOp, PlainOp
 from ..routing.chips import Chip
 from ..routing.routes import name_of
 from ..samples.calls import Call, Case, Question
 from ..samples.tensors import FLOATS
 from ..samples.tolerance import EXACT
-from ..transforms.one_node import tensors_in
 from .comparing import difference, excess_error, move, move_call
 
 
@@ -61,7 +61,7 @@ class Trial:
             got = torch.where(want.isnan(), want, move(got, "cpu"))
         if self.op.tolerance == EXACT:
             return difference(got, want)
-        args, kwargs = tree_map(_widen, (self.call.args, self.call.kwargs))
+        args, kwargs = map_tensors(_widen, (self.call.args, self.call.kwargs))
         exact = self.results(self._on_cpu, move_call(Call(*args, **kwargs), "cpu"))[output]
         return excess_error(got, exact, self.op.tolerance, self.dtype)
 
@@ -82,5 +82,5 @@ def every_trial() -> list[Trial]:
         ]
 
 
-def _widen(value: Any) -> Any:
-    return value.double() if isinstance(value, Tensor) and value.dtype in FLOATS else value
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.double() if tensor.dtype in FLOATS else tensor

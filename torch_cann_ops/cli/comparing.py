@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch_private import tree_map
+from ..nested import map_tensors
 from ..samples.calls import Call
 from ..samples.tensors import as_bytes
 from ..samples.tolerance import Tolerance
@@ -24,7 +24,7 @@ def move(value: Any, device: torch.device | str) -> Any:
 
 def move_call(call: Call, device: torch.device | str) -> Call:
     """The call on copies of its tensors, which an op may then write to."""
-    args, kwargs = tree_map(lambda value: move(value, device), (call.args, call.kwargs))
+    args, kwargs = map_tensors(lambda tensor: move(tensor, device), (call.args, call.kwargs))
     return Call(*args, **kwargs)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _torch_private as private
+from ..nested import tensors_in
 from ..registry import TWINS, PlainOp
 from ..routing.chips import Chip
 from ..transforms import one_node
@@ -38,7 +39,7 @@ def _register_overload(op: PlainOp, schema: str, chip: Chip) -> None:
     _on_host.impl(name, compute, "CPU")
     _public.impl(name, compute, "Meta")
     _native.register_kernel(f"npu::{name}", substitute=f"npu_twin::{name}")
-    if not private.writes_to_arguments(op.overload):
+    if not op.in_place:
         packet, overload = getattr(torch.ops.npu, op.torch_npu_op), name.partition(".")[2]
         kernel = functools.partial(_differentiate, op, getattr(packet, overload or "default"))
         _public.impl(name, kernel, "AutogradPrivateUse1")
@@ -54,7 +55,7 @@ def _register_backward(op: PlainOp, chip: Chip) -> None:
             return one_node.vjp(lambda **given: forward(given), grads, needs, op.bind(args, kwargs))
 
     def allocate(grads: list[Any], needs: list[bool], *args: Any, **kwargs: Any) -> list[Tensor]:
-        tensors = one_node.tensors_in(op.bind(args, kwargs))
+        tensors = tensors_in(op.bind(args, kwargs))
         return [x.new_empty(x.shape) for x, need in zip(tensors, needs, strict=True) if need]
 
     parameters = op.schema.partition("(")[2].rpartition(") -> ")[0]
@@ -79,7 +80,7 @@ def _differentiate(op: PlainOp, overload: private.Op, /, *args: Any, **kwargs: A
             f"{op.torch_npu_op}: a gradient was asked for, but torch_npu has no derivative for it"
         )
 
-    tensors = one_node.tensors_in((args, kwargs))
+    tensors = tensors_in((args, kwargs))
     needs_node = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     if "out" in kwargs or not (needs_node or any(map(private.has_tangent, tensors))):
         return forward(*args, **kwargs)

@@ -10,6 +10,7 @@ from .common import (
     allocate,
     check_out_dtype,
     check_tensor,
+    remembered,
     require,
     wrap_dim,
 )
@@ -22,7 +23,13 @@ def check(
 ) -> tuple[Shape, torch.dtype, int | None]:
     """The result's shape and dtype, and the dim: non-negative, or None for all of ``x``."""
     check_tensor("argmin", "x", x, DTYPES)
-    shape = (*x.shape,)
+    return _infer(x.shape, dim, keepdim, out_dtype)
+
+
+@remembered
+def _infer(
+    shape: Shape, dim: int | None, keepdim: bool, out_dtype: torch.dtype | None
+) -> tuple[Shape, torch.dtype, int | None]:
     if dim is not None:
         dim = wrap_dim("argmin", dim, len(shape))
     if dim is None or not shape:

@@ -2,13 +2,17 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from .common import Shape, allocate, check_tensor, known, require
+from .common import Shape, allocate, check_tensor, known, remembered, require
 
 
 def check(x: Tensor, shape: Sequence[int]) -> Shape:
     """The result's shape, with each -1 resolved."""
     check_tensor("broadcast_to", "x", x)
-    x_shape = x.shape
+    return _infer(x.shape, tuple(shape))
+
+
+@remembered
+def _infer(x_shape: Shape, shape: Shape) -> Shape:
     new_dims = len(shape) - len(x_shape)
     if new_dims < 0:
         raise RuntimeError(

@@ -1,7 +1,8 @@
 """Checks that several ops share. Errors read "op: argument is value, but rule"."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -12,6 +13,26 @@ FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 INDEX_DTYPES = (torch.int64, torch.int32)
 
 Shape = tuple[int, ...]
+Inference = TypeVar("Inference", bound=Callable[..., Any])
+
+# With 256 calls each, the caches hold a few MiB at the very most.
+_MOST_SIZES_CACHED = 128
+
+
+def remembered(infer: Inference) -> Inference:
+    """Cache a pure function of a shape and perhaps more sizes. It is much of a small call."""
+    cached = functools.lru_cache(maxsize=256)(infer)
+
+    def look_up(shape: Shape, *args: Any) -> Any:
+        sizes = len(args[0]) if args and isinstance(args[0], tuple) else 0
+        if (len(shape) + 1) * (sizes + 1) <= _MOST_SIZES_CACHED:
+            try:
+                return cached(shape, *args)
+            except TypeError:  # symbolic sizes have no hash
+                pass
+        return infer(shape, *args)
+
+    return cast(Inference, look_up)
 
 
 def require(
@@ -132,11 +153,14 @@ def aligned(tile: Sequence[int], rank: int) -> list[int]:
     return [1] * (rank - len(tile)) + [*tile]
 
 
+def at_least_1(size: int) -> int:
+    # `sym_max` takes a microsecond to find that a size is a plain int.
+    return (size or 1) if isinstance(size, int) else torch.sym_max(size, 1)
+
+
 def contiguous_strides(shape: Sequence[int]) -> Shape:
     """The strides of a new tensor."""
     strides = [1] * len(shape)
     for dim in range(len(shape) - 1, 0, -1):
-        size = shape[dim]
-        step = (size or 1) if isinstance(size, int) else torch.sym_max(size, 1)
-        strides[dim - 1] = strides[dim] * step
+        strides[dim - 1] = strides[dim] * at_least_1(shape[dim])
     return tuple(strides)

@@ -5,9 +5,11 @@ from .common import (
     FLOAT_DTYPES,
     Shape,
     allocate,
+    at_least_1,
     check_device,
     check_out_dtype,
     check_tensor,
+    remembered,
     require,
 )
 
@@ -24,6 +26,7 @@ def check(x: Tensor, divisor: Tensor, out_dtype: torch.dtype | None) -> torch.dt
     return out_dtype
 
 
+@remembered
 def _check_tiling(shape: Shape, tile: Shape) -> None:
     if len(tile) > len(shape):
         raise RuntimeError(
@@ -33,7 +36,7 @@ def _check_tiling(shape: Shape, tile: Shape) -> None:
 
     def check_dim(length: int, period: int) -> None:
         require(
-            (length % torch.sym_max(period, 1) == 0) & ((period != 0) | (length == 0)),
+            (length % at_least_1(period) == 0) & ((period != 0) | (length == 0)),
             lambda: (
                 f"div: divisor has shape {list(tile)}, but each of its dims must divide the "
                 f"matching one of x, whose shape is {list(shape)}; {period} does not divide "

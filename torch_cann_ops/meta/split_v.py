@@ -15,6 +15,7 @@ from .common import (
     check_tensor,
     dtype_error,
     known,
+    remembered,
     require,
     wrap_dim,
 )
@@ -23,7 +24,11 @@ from .common import (
 def check(x: Tensor, size_splits: Sequence[int], dim: int) -> tuple[Shape, int, Sequence[Shape]]:
     """The sizes with any -1 resolved, the non-negative dim, and the pieces' shapes."""
     check_tensor("split_v", "x", x)
-    shape = (*x.shape,)
+    return _infer(x.shape, tuple(size_splits), dim)
+
+
+@remembered
+def _infer(shape: Shape, size_splits: Shape, dim: int) -> tuple[Shape, int, Sequence[Shape]]:
     _check_not_empty(shape, len(size_splits))
     dim = wrap_dim("split_v", dim, len(shape))
     length, sizes = shape[dim], list(size_splits)

@@ -82,7 +82,7 @@ def rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tenso
         >>> rms_norm(torch.tensor([[1.0, 7.0]]), torch.tensor([10.0, 5.0]))
         (tensor([[2., 7.]]), tensor([[0.2000]]))
     """
-    x = input.to(torch.promote_types(input.dtype, torch.float32))
+    x = input if input.dtype == torch.float64 else input.float()
     rstd = torch.rsqrt(x.square().mean([*range(-gamma.dim(), 0)], keepdim=True) + epsilon)
     # A copy, so that changing the result does not change what the backward pass needs.
     return (x * rstd * gamma).to(input.dtype), rstd.clone()

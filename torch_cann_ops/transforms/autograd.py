@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import _torch_private as private
-from .._torch_private import PLAIN_CPU_KEYS, bits_of_keys, has_tangent
+from .._torch_private import PLAIN_CPU_KEYS, bits_of_keys, has_tangent, plain_has_tangent
 from ..routing import auditing
 
 
@@ -77,15 +77,17 @@ def register(
     operands, is_grad_enabled, audits = formulas.operands, torch.is_grad_enabled, auditing.active
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        is_plain = bits_of_keys(keys) == PLAIN_CPU_KEYS
+        is_dual = plain_has_tangent if is_plain else has_tangent
         for operand in args[:operands]:
             if operand is None:
                 break  # for the op's own check to refuse
-            if (operand.requires_grad and is_grad_enabled()) or has_tangent(operand):
+            if (operand.requires_grad and is_grad_enabled()) or is_dual(operand):
                 modes = is_grad_enabled(), private.is_forward_mode_enabled()
                 with private.allow_single_level_functions():
                     result = apply(*args, kwargs, modes)
                 return list(result) if isinstance(result, tuple) else result
-        if cpu_kernel and bits_of_keys(keys) == PLAIN_CPU_KEYS and not audits():
+        if cpu_kernel and is_plain and not audits():
             return cpu_kernel(*args, **kwargs)
         with private.below_autograd():
             return op(*args, **kwargs)

@@ -1,6 +1,5 @@
 """Recording a plain op as one node of the autograd graph, whose backward pass is one call too."""
 
-import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -12,21 +11,18 @@ from .._torch_private import (
     func_transforms_active,
     has_tangent,
     is_traced,
-    tree_leaves,
-    tree_map,
     with_autograd,
     writes_to_arguments,
 )
+from ..nested import map_tensors, tensors_in
 
 Arguments = dict[str, Any]
 #: Takes each result's gradient, whether each tensor argument needs one, and the arguments.
 Backward = Callable[[Sequence[Tensor | None], Sequence[bool], Arguments], Sequence[Tensor]]
 
-_SLOT = object()
 
-
-def tensors_in(value: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
+class _Slot:
+    """Stands for a tensor that autograd keeps."""
 
 
 def can_record(op: Op, tensors: Sequence[Tensor]) -> bool:
@@ -56,7 +52,7 @@ def record(
     def run(ctx: Any) -> list[Tensor]:
         results.append(result := forward(**arguments))
         ctx.run_backward = backward
-        ctx.arguments = _with_tensors(arguments, itertools.repeat(_SLOT))
+        ctx.arguments = map_tensors(lambda _: _Slot(), arguments)
         ctx.arguments |= repeat(result) if repeat else {}
         tensors = tensors_in(result)
         if differentiable is not None:
@@ -108,15 +104,12 @@ class _Twin(torch.autograd.Function):
         needs = ctx.needs_input_grad[1:]
         if all(grad is None for grad in grads):
             return (None,) * len(ctx.needs_input_grad)
-        arguments = _with_tensors(ctx.arguments, ctx.saved_tensors)
+        arguments = _with_tensors(ctx.arguments, ctx.saved_tensors, _Slot)
         found = iter(ctx.run_backward(grads, needs, arguments))
         return None, *(next(found) if need else None for need in needs)
 
 
-def _with_tensors(value: Any, tensors: Iterable[Any]) -> Any:
+def _with_tensors(value: Any, tensors: Iterable[Tensor], kind: type = Tensor) -> Any:
     """``value``, with its tensors or the slots for them replaced in order."""
     replacements = iter(tensors)
-    return tree_map(
-        lambda leaf: next(replacements) if leaf is _SLOT or isinstance(leaf, Tensor) else leaf,
-        value,
-    )
+    return map_tensors(lambda _: next(replacements), value, kind)

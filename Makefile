@@ -3,16 +3,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Workers that share cores must not spin while they wait.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
-CXX_SOURCES = $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
+EMULATED := OMP_WAIT_POLICY=passive $(BIN)/python -m torch_cann_ops run --soc 910B --devices 2 -- \
+	$(BIN)/python -m pytest -n 2 --dist loadgroup tests/emulator
+QUICK := not exhaustive and not stress
+ON_CPU := not npu and not standin
+CXX_SOURCES = $(shell find csrc torch_cann_ops tests benchmarks -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test test-aarch64 test-sanitized test-wheel stress lint bench sweep build standin clean
+.PHONY: demo test test-exhaustive test-aarch64 test-sanitized test-wheel stress
+.PHONY: lint bench sweep build standin clean
 
 demo: build
 	$(BIN)/python examples/moe_step.py
 
 test: build standin
-	$(PYTEST) -m "not stress and not npu and not standin"
+	$(PYTEST) -m "$(QUICK) and $(ON_CPU)"
+	$(EMULATED) -m "$(QUICK)"
 	$(BIN)/python -m tests.npu
+
+test-exhaustive: build standin
+	$(PYTEST) -m "exhaustive and not stress and $(ON_CPU)"
+	$(EMULATED) -m "exhaustive and not stress"
+	$(BIN)/python -m tests.npu -m "(npu or standin) and (exhaustive or fuzz) and not stress"
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 test-aarch64: build
@@ -28,7 +39,8 @@ test-wheel: build
 FUZZ_CASES ?= 1000000
 stress: build standin
 	FUZZ_CASES=$(FUZZ_CASES) $(PYTEST) tests/test_fuzz.py -m "not npu"
-	$(BIN)/python -m pytest -m "stress and not npu and not standin"
+	$(BIN)/python -m pytest -m "stress and $(ON_CPU)"
+	$(EMULATED) -m stress
 	FUZZ_CASES=$$(($(FUZZ_CASES) / 100)) $(BIN)/python -m tests.npu \
 		-m "(npu or standin) and (stress or fuzz)"
 

@@ -21,8 +21,9 @@ def describe(name):
     value = getattr(torch_cann_ops, name)
     if not inspect.isclass(value):
         return [f"{name}{parameters(value)}" if callable(value) else f"{name} = {value}"]
-    own = {*vars(value), *inspect.get_annotations(value)}
-    lines = [f"class {name}({', '.join(base.__name__ for base in value.__bases__)})"]
+    ours = [each for each in value.__mro__ if each.__module__.startswith("torch_cann_ops")]
+    own = {member for each in ours for member in (*vars(each), *inspect.get_annotations(each))}
+    lines = [f"class {name}({', '.join(base.__name__ for base in ours[-1].__bases__)})"]
     for member in sorted(m for m in own if m == "__init__" or not m.startswith("_")):
         function = getattr(value, member, None)
         lines.append(f"  {member}{parameters(function) if inspect.isfunction(function) else ''}")
@@ -49,6 +50,7 @@ class DelayedScaling(Module)
   nonfinite
   quantize(self, x, group_list)
   reset_parameters(self)
+  saturated
   scale
   set_extra_state(self, state)
   update(self, process_group=None)
@@ -83,6 +85,7 @@ grouped_fake_quant(x, scale, group_list, round_mode=None, dst_type=35, *, group_
 grouped_quant_max(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
 hifloat8 = 290
 rms_norm(input, gamma, epsilon=1e-06)
+scaling_problems(model)
 settings(*, slow_path=None, check_values=None)
 split_v(x, size_splits, dim=0)
 split_v_dynamic(x, size_splits, dim=0)

@@ -19,7 +19,7 @@ from .routing.auditing import Report, audit
 from .routing.routes import Route
 from .routing.settings import settings
 from .routing.slow_paths import SlowPathError, SlowPathWarning
-from .scaling import DelayedScaling, grouped_fake_quant, update_scales
+from .scaling import DelayedScaling, grouped_fake_quant, scaling_problems, update_scales
 from .transforms.decompositions import decomposition_table
 from .transforms.rewrite import backend, fold_silu_div
 
@@ -45,6 +45,7 @@ __all__ = [
     "grouped_quant_max",
     "hifloat8",
     "rms_norm",
+    "scaling_problems",
     "settings",
     "split_v",
     "split_v_dynamic",

@@ -162,6 +162,7 @@ def with_a_failing_launch(device):
 
 @pytest.mark.standin
 @pytest.mark.played_as("Ascend910B")
+@pytest.mark.exhaustive
 def test_a_launch_that_wrecks_the_queue_fails_one_case(capsys):
     assert selftest.run("npu", with_a_failing_launch) == 1
     output = capsys.readouterr().out

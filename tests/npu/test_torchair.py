@@ -8,6 +8,7 @@ from tests import casts
 from tests.npu.common import to_cpu
 from tests.standin import graph_engine
 from tests.tensors import assert_same_bits
+from torch_cann_ops.scaling import recomputation
 
 pytestmark = [
     pytest.mark.standin,
@@ -138,3 +139,13 @@ def test_grouped_quant_max_is_refused_before_cann_9_2(without):
     without("aclnnGroupedQuantMax")
     with pytest.raises(Exception, match=r"grouped_quant_max: .*lacks aclnnGroupedQ.*npugraph_ex"):
         compiled(cann.grouped_quant_max)(torch.ones(4, 2), *groups(4)[:2])
+
+
+def test_delayed_scaling_adds_no_node_of_its_own():
+    def step(x, scale):
+        recomputation.note_call(scale)
+        recomputation.note_update(scale)
+        return cann.div(x, scale)
+
+    x, scale = torch.randn(2, 3), torch.rand(3) + 1
+    assert_same_bits(compiled(step)(x, scale), x / scale)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from .. import _torch_private as private
+from ..npu import ge
 from .arguments import NAME
 from .straight_through import is_exporting
 
@@ -95,6 +96,7 @@ def _also_in_graphs(name: str, note: Callable[[Tensor], None]) -> Callable[[Tens
     _library.impl(name, lambda scale: None, "Meta")
     op = getattr(torch.ops.cann_scaling, name).default
     torch.fx.node.has_side_effect(op)
+    ge.register_converter(op, lambda scale: None)
 
     def run(scale: Tensor) -> None:
         if private.func_transforms_active():  # whose tensors have no storage

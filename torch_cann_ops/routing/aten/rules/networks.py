@@ -7,7 +7,6 @@ import torch
 from ..operands import Operand, dense, is_integral
 from ..planning import RULES, Call, Rule, rule
 
-
 _ATTENTION = "scaled_dot_product_attention"
 #: What PyTorch's attention calls on a CPU, and on a device that is not built in.
 ATTENTION_KERNELS = {

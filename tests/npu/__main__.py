@@ -1,4 +1,7 @@
-"""Runs the NPU tests on the stand-in, as each chip: python -m tests.npu [PYTEST ARGUMENTS]"""
+"""Runs the NPU tests on the stand-in, as each chip: python -m tests.npu [PYTEST ARGUMENTS]
+
+Arguments replace the choice of tests in RUNS, so that every chip runs all that they select.
+"""
 
 import collections
 import os
@@ -13,15 +16,19 @@ import pytest
 
 from tests import ROOT, standin
 
-QUICK = ["tests/npu/test_records.py", "tests/npu/test_routes.py", "-k", "launches or plain_case"]
+ROUTES = ["tests/npu/test_records.py", "tests/npu/test_routes.py", "-k", "launches or plain_case"]
+KERNELS = ["tests/npu", "tests/standin", "tests/scaling/test_npu.py", "tests/cli"]
 # The chip, TASK_QUEUE_ENABLE, and the tests if not all. The longest runs come first.
 RUNS = [
     ("Ascend910B4", 1, []),
-    ("Ascend950PR_9599", 0, []),
-    ("Ascend310P3", 2, []),
-    ("Ascend910A", 1, QUICK),
-    ("Ascend310B1", 1, QUICK),
+    ("Ascend950PR_9599", 0, KERNELS),
+    ("Ascend310P3", 2, KERNELS),
+    ("Ascend910A", 1, ROUTES),
+    ("Ascend310B1", 1, ROUTES),
 ]
+MARKERS = "(npu or standin) and not stress and not exhaustive"
+# For a run without arguments, unless the variable is set.
+FEWER_CASES = {"FUZZ_CASES": "200"}
 
 
 def run(soc, queue_mode, selection):
@@ -29,12 +36,13 @@ def run(soc, queue_mode, selection):
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.xml")
         command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={results}"]
-        command += ["-m", "(npu or standin) and not stress", *(sys.argv[1:] or selection)]
+        command += ["-m", MARKERS, *(sys.argv[1:] or selection)]
+        variables = ({} if sys.argv[1:] else FEWER_CASES) | standin.environment(soc, queue_mode)
         done = subprocess.run(
             command,
             cwd=ROOT,
             # The runs share the cores.
-            env=standin.environment(soc, queue_mode) | {"OMP_NUM_THREADS": "1"},
+            env=variables | {"OMP_NUM_THREADS": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

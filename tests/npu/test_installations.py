@@ -1,4 +1,8 @@
-"""Finding CANN, in installations that are old, incomplete or extended."""
+"""Finding CANN, in installations that are old, incomplete or extended.
+
+Starting torch_npu takes seconds, so each of these processes also checks something else that needs
+one of its own.
+"""
 
 import os
 from pathlib import Path
@@ -55,7 +59,7 @@ def test_launching_a_missing_function_says_where_it_was_sought():
 
 @pytest.mark.standin
 @pytest.mark.played_as("Ascend950")
-def test_a_950_on_an_incomplete_cann_9_1_with_this_package_imported_first():
+def test_a_950_on_an_incomplete_cann_9_1_and_then_that_direct_launch_repeats_nothing():
     script = """
 import sys, warnings, torch, torch_cann_ops as cann
 assert "torch_npu" not in sys.modules
@@ -63,7 +67,7 @@ assert "torchair" not in sys.modules
 import torch_npu
 from tests.npu.common import check, observe
 from tests.records import BY_NAME, Call
-from torch_cann_ops.npu import symbols
+from torch_cann_ops.npu import replay, symbols
 
 found = symbols.locations()
 assert found["aclnnArgMin"] is None and found["aclnnDiv"].endswith("/libopapi.so")
@@ -76,18 +80,23 @@ for name, call, engine, function in [
     result, route, seen = observe(call.to("npu"), BY_NAME[name].op)
     check(BY_NAME[name], call, result)
     assert (route.engine, route.entry_point) == (engine, function), route
+
+for _ in range(5):
+    assert cann.div(x.npu(), x.npu()).cpu().equal(x / x)
+assert not replay.plans and not replay._seen
 """
     hidden = ["libopapi_math.so", "libopapi_nn.so", "aclnnArgMin"]
     environment = standin.environment(standin.soc(), hide=hidden, cann_version="9.1.0")
-    errors = run_python(script, base=environment, TORCH_DEVICE_BACKEND_AUTOLOAD="0").stderr
+    variables = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "TORCH_CANN_OPS_DIRECT_LAUNCH": "1"}
+    errors = run_python(script, base=environment, **variables).stderr
     assert "runs on the host, with copies. The installed CANN lacks aclnnArgMin." in errors
 
 
 @pytest.mark.standin
 @pytest.mark.played_as("Ascend910B")
-def test_the_composites_stay_on_the_ai_core_under_cann_8_5():
+def test_composites_under_cann_8_5_and_then_a_launch_after_a_refused_torch_npu_op():
     script = """
-import torch, torch_cann_ops as cann
+import pytest, torch, torch_cann_ops as cann
 from tests import casts, standin
 
 x, scale, ends = torch.randn(4, 6).npu(), torch.ones(2).npu(), torch.tensor([1, 4]).npu()
@@ -98,6 +107,11 @@ with standin.record() as seen:
     for dst_type, round_mode in casts.MODES:
         cann.grouped_fake_quant(x, scale, ends, round_mode, dst_type, padded=True)
 assert not [launch.function for launch in seen.launches if launch.uses_ai_cpu]
+
+for _ in range(4):  # derived at first, and then repeated
+    with standin.inject_failure("aclnnAbs", phase=1), pytest.raises(RuntimeError):
+        x.abs()  # torch_npu leaks this op's descriptors
+    assert cann.argmin(ends, 0).item() == 0
 """
     run_python(script, base=standin.environment(standin.soc(), cann_version="8.5.0"))
 

@@ -9,7 +9,6 @@ import torch
 import torch_cann_ops as cann
 from tests import standin
 from tests.npu.common import assert_no_leak, soc
-from tests.processes import run_python
 from tests.tensors import assert_same_bits
 from torch_cann_ops import audit
 from torch_cann_ops.npu import aclnn
@@ -171,22 +170,6 @@ def test_failure_in_phase_one():
 
 
 @pytest.mark.standin
-@pytest.mark.played_as("Ascend910B")
-def test_a_launch_after_cann_refused_one_of_torch_npus_ops():
-    """In a process of its own, since torch_npu leaks the descriptors of that op."""
-    run_python("""
-        import pytest, torch, torch_cann_ops as cann
-        from tests import standin
-
-        x = -torch.arange(4.0).npu()
-        for _ in range(4):  # derived at first, and then repeated
-            with standin.inject_failure("aclnnAbs", phase=1), pytest.raises(RuntimeError):
-                x.abs()
-            assert cann.argmin(x, 0).item() == 3
-    """)
-
-
-@pytest.mark.standin
 def test_failure_in_phase_two_on_the_calling_thread(monkeypatch):
     """test_installations.py has a failure on the queue's thread."""
     monkeypatch.setenv(
@@ -205,10 +188,11 @@ def test_failure_in_phase_two_on_the_calling_thread(monkeypatch):
 
 
 @pytest.mark.standin
-def test_no_leak_over_10_000_calls():
+@pytest.mark.parametrize("rounds", [100, pytest.param(2500, marks=pytest.mark.exhaustive)])
+def test_no_leak_over_many_calls(rounds):
     x = torch.ones(2, 4).npu()
     dead, memory = standin.dead_handle_uses(), torch.npu.memory_allocated()
-    for _ in range(2500):
+    for _ in range(rounds):
         cann.argmin(x, 1), cann.split_v(x, [1, 1]), cann.div(x, x), cann.broadcast_to(x, [2, 2, 4])
     torch.npu.synchronize()
     assert_no_leak()

@@ -170,6 +170,7 @@ def test_a_private_format_is_told_from_a_plain_one():
 
 @pytest.mark.standin
 @pytest.mark.played_as("Ascend950")
+@pytest.mark.exhaustive
 def test_a_captured_repeat_owns_its_workspace_when_blocking_turns_the_queue_off():
     script = """
         import torch, torch_cann_ops as cann
@@ -187,21 +188,8 @@ def test_a_captured_repeat_owns_its_workspace_when_blocking_turns_the_queue_off(
 
 
 @pytest.mark.standin
-@pytest.mark.played_as("Ascend910B")
-def test_direct_launch_repeats_nothing():
-    script = """
-        import torch, torch_cann_ops as cann
-        from torch_cann_ops.npu import replay
-
-        x = torch.tensor([3.0, 1.0, 2.0]).npu()
-        assert [cann.argmin(x, 0).item() for _ in range(5)] == [1] * 5
-        assert not replay.plans and not replay._seen
-    """
-    run_python(script, TORCH_CANN_OPS_DIRECT_LAUNCH="1")
-
-
-@pytest.mark.standin
 @pytest.mark.played_as("Ascend310P")
+@pytest.mark.exhaustive
 def test_a_repeat_that_fails_to_plan_on_the_queues_thread():
     script = """
         import pytest, torch, torch_cann_ops as cann

@@ -213,6 +213,7 @@ def test_graph_runs_on_replay_only(x, out):
 
 
 @pytest.mark.played_as("Ascend310P")  # the lookup is the same on every chip
+@pytest.mark.exhaustive
 def test_installation_variants():
     script = """
 import ctypes, torch

@@ -15,13 +15,13 @@ from .ops.grouped_dequant import grouped_dequant
 from .ops.grouped_quant_max import grouped_quant_max
 from .ops.rms_norm import rms_norm
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
+from .rewrite import backend, fold_silu_div
 from .routing.auditing import Report, audit
 from .routing.routes import Route
 from .routing.settings import settings
 from .routing.slow_paths import SlowPathError, SlowPathWarning
 from .scaling import DelayedScaling, grouped_fake_quant, scaling_problems, update_scales
 from .transforms.decompositions import decomposition_table
-from .transforms.rewrite import backend, fold_silu_div
 
 __version__ = "0.1.0"
 

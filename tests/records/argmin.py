@@ -35,7 +35,7 @@ def edges():
             x = torch.full((n, 2), 9, dtype=dtype)
             x[-1] = x[n // 3, 1] = 3
             yield from (Call(x, 0), Call(x.T.contiguous(), 1), Call(x.T), Call(x[:, 0]))
-        # A long row is read in four strands, which overlap by three here. The smallest is at and
+        # A long row is read in four segments, which overlap by three here. The smallest is at and
         # round each seam, and again at the very end.
         for at in (seam + step for seam in (0, 4100, 8200, 12300) for step in (-1, 0, 2, 3)):
             x = torch.full((4 * 4100 + 3,), 9, dtype=dtype)

@@ -35,7 +35,7 @@ def edges():
             yield Call(random_bits((3,), dtype), [n, 3])
         for x in layouts((67, 1, 130, 37), dtype, random_bits):
             yield Call(x, [67, 2, 130, 37])
-    # Rows that are written in strands: several rounds of them, and then leftovers.
+    # Results of several huge pages, whose rows are written in interleaved streams, and a remainder.
     for rows, width in ((40003, 65), (301, 4099), (7, 70001), (2, 1_100_003)):
         yield Call(random_bits((rows, 1), torch.bfloat16), [rows, width])
         yield Call(random_bits((width,), torch.bfloat16), [rows, width])

@@ -37,8 +37,8 @@ def edges():
             yield Call(random_bits((3, n), dtype), [5, -1], 1)
         for x in layouts((67, 130, 37), dtype, random_bits):
             yield from (Call(x, [3, -1, 0, 17], dim) for dim in range(3))
-    # Enough rows to be dealt in bands: pieces narrower than a vector, wider, long enough to stream
-    # and to cut into strands, all of those at once, and very many.
+    # Many rows, with pieces that are narrower than a vector, wider, and longer than a page; all of
+    # those at once; and very many.
     for sizes in ([1, 2, 9], [33, 31], [66, 64], [129, 200], [1024, 1100], [17000, 16500]):
         yield Call(random_bits((2_500_000 // sum(sizes), sum(sizes)), torch.uint8), sizes, 1)
     for sizes in ([1, 0, 300, 9, 40, 0], [32] * 64, [1] * 700):

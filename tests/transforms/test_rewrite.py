@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 import torch_cann_ops as ops
 from tests.tensors import assert_same_bits
-from torch_cann_ops.transforms.rewrite import backend, compile_with_inductor, fold_silu_div
+from torch_cann_ops.rewrite import backend, compile_with_inductor, fold_silu_div
 
 SILUS = {
     "F.silu": lambda model, x: F.silu(x),

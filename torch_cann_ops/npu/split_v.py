@@ -61,7 +61,7 @@ def kernel(x: Tensor, size_splits: Sequence[int], dim: int = 0) -> list[Tensor]:
 
 
 def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], int]:
-    """``read``, on any device, which refuses to wait while a graph is captured."""
+    """``meta.read``, which here refuses to wait for an NPU while a graph is captured."""
     for name, value in (("size_splits", size_splits), ("dim", dim)):
         if isinstance(value, Tensor) and value.device.type == "npu":
             problem = f"{name} is on {value.device}, and reading it waits for the stream"

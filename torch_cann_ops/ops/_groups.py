@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ..meta.common import known
 from ..samples.calls import Call
-from ..transforms import shards, traceable, vmap
+from ..transforms import shards, vmap
+from . import _traceable as traceable
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor

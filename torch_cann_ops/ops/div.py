@@ -14,7 +14,8 @@ from ..registry import OpaqueOp, define
 from ..routing import tables
 from ..samples import div as samples
 from ..samples.calls import Call
-from ..transforms import autograd, shards, traceable, vmap
+from ..transforms import autograd, shards, vmap
+from . import _traceable as traceable
 from . import sum_tiles
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ from ..composite.groups import as_matrix, group_of_rows, scale_of_rows
 from ..meta import grouped_dequant as meta
 from ..registry import OpaqueOp, define
 from ..samples import grouped_dequant as samples
-from ..transforms import autograd, shards, traceable, vmap
+from ..transforms import autograd, shards, vmap
 from . import _groups
+from . import _traceable as traceable
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor

@@ -13,8 +13,9 @@ from ..meta.common import known
 from ..registry import OpaqueOp, define
 from ..routing import tables
 from ..samples import grouped_quant_max as samples
-from ..transforms import autograd, shards, traceable, vmap
+from ..transforms import autograd, shards, vmap
 from . import _groups
+from . import _traceable as traceable
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor

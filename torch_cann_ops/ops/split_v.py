@@ -21,7 +21,8 @@ from ..routing.chips import Chip
 from ..routing.routes import Route
 from ..samples import split_v as samples
 from ..samples.calls import Call
-from ..transforms import autograd, shards, traceable, vmap
+from ..transforms import autograd, shards, vmap
+from . import _traceable as traceable
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
@@ -72,11 +73,6 @@ def split_v_dynamic_dim(x: Tensor, size_splits: Tensor, dim: Tensor) -> list[Ten
     While tracing, every dim of each piece has an unbacked size.
     """
     pieces: list[Tensor] = torch.ops.cann.split_v_dynamic_dim.default(x, size_splits, dim)
-    return pieces
-
-
-def _read_and_split(x: Tensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[Tensor]:
-    pieces: list[Tensor] = cann.split_v.default(x, *meta.read(x, size_splits, dim))
     return pieces
 
 
@@ -155,7 +151,7 @@ def _batched_dynamic(
             )
     example = vmap.example(x, in_dims[0])
     if not is_traced(size_splits):
-        return _batched(info, in_dims, x, *meta.read(example, size_splits, dim))
+        return _batched(info, in_dims, x, *npu.split_v.read(example, size_splits, dim))
     meta.check_dynamic(example, size_splits, dim)
     x, rank = x.movedim(in_dims[0], 0), example.dim()
     if not isinstance(dim, Tensor):
@@ -185,7 +181,7 @@ def _sharded(x: DTensor, size_splits: Sequence[int], dim: int = 0) -> list[DTens
 def _sharded_dynamic(x: DTensor, size_splits: Tensor, dim: int | Tensor = 0) -> list[DTensor]:
     size_splits, dim = shards.whole(size_splits), shards.whole(dim)
     if not is_traced(size_splits):
-        return _sharded(x, *meta.read(x, size_splits, dim))
+        return _sharded(x, *npu.split_v.read(x, size_splits, dim))
     meta.check_dynamic(x, size_splits, dim)
     if isinstance(dim, Tensor):
         raise NotImplementedError(
@@ -258,7 +254,7 @@ _DYNAMIC = dataclasses.replace(
     cpu=cpu.split_v.dynamic_kernel,
     npu=npu.split_v.dynamic_kernel,
     converter=None,
-    composite=_read_and_split,
+    composite=npu.split_v.dynamic_kernel,
     decomposition=_decomposed_dynamic,
     vmap=_batched_dynamic,
     sharding=_sharded_dynamic,

@@ -55,7 +55,7 @@ def join(pieces: list[Tensor], shape: Sequence[int], size_splits: Tensor, dim: T
     sizes = resolve_sizes(size_splits.to(device), length)
     ends = sizes.cumsum(0)
     piece_at = (torch.arange(sum(shape), device=device)[:, None] >= ends).sum(1)
-    # Seen as a matrix of `outer` rows, each piece is a band of columns.
+    # Seen as a matrix of `outer` rows, each piece is a range of columns.
     position = torch.arange(math.prod(shape), device=device)
     row, column = position // (length * inner), position % (length * inner)
     piece = piece_at.index_select(0, column // inner)

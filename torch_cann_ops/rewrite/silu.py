@@ -1,14 +1,13 @@
-"""The graph rewrite of ``silu(x) / x`` to ``sigmoid(x)``, and the back ends that apply it."""
+"""The graph rewrite of ``silu(x) / x`` to ``sigmoid(x)``."""
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 
-from .._torch_private import builtin_silu, find_backend, to_copy
+from .._torch_private import builtin_silu, to_copy
 from ..meta.common import FLOAT_DTYPES
 from ..ops.div import div
 from .mutation import example_of, is_plain_layer, may_be_returned, may_change
@@ -62,34 +61,6 @@ def fold_silu_div(graph_module: GraphModule) -> GraphModule:
             if any(folded):
                 module.recompile()
     return graph_module
-
-
-def backend(inner: str | Callable[..., Any] = "inductor") -> Callable[..., Any]:
-    """A ``torch.compile`` back end that applies :func:`fold_silu_div` and then runs ``inner``.
-
-    Args:
-        inner: a back end or its name. It is given ``torch.compile``'s ``mode`` and ``options``.
-
-    Example:
-        >>> ratio = torch.compile(lambda x: x * x.sigmoid() / x, backend=backend("eager"))
-        >>> ratio(torch.zeros(1))
-        tensor([0.5000])
-    """
-
-    def cann_backend(
-        graph_module: GraphModule,
-        example_inputs: Sequence[Any],
-        *,
-        mode: str | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> Any:
-        return find_backend(inner, mode, options)(fold_silu_div(graph_module), example_inputs)
-
-    return cann_backend
-
-
-#: The entry point behind ``torch.compile(backend="cann")``.
-compile_with_inductor = backend("inductor")
 
 
 def _operands(module: GraphModule, node: Any, spellings: set[Any]) -> list[Any]:

@@ -1,10 +1,10 @@
 """`explain`, the tables behind it, and the manual's copy of them."""
 
-import expecttest
 import pytest
 import torch
 
-from tests import ROOT, shared_data
+from tests import shared_data
+from tests.generated import assert_current
 from tests.processes import run_forked
 from tests.records import OPAQUE
 from tests.tensors import ALL_DTYPES
@@ -155,14 +155,7 @@ def test_tables_conform_to_cann():
 
 
 def test_the_manual_has_the_current_table():
-    """Run with EXPECTTEST_ACCEPT=1 to bring it up to date."""
-    page = ROOT / "docs" / "ascend.md"
-    before, table, after = page.read_text().split("<!-- generated -->")
-    current = f"\n{support.overview()}\n"
-    if expecttest.ACCEPT:
-        page.write_text("<!-- generated -->".join([before, current, after]))
-    else:
-        assert table == current
+    assert_current("ascend.md", support.overview())
 
 
 def test_the_table_of_one_chip_shows_what_its_cann_lacks():

@@ -41,6 +41,10 @@ CASES = [
         {"x": LARGE, "dim": 1, "index": INDEX[0], "source": LARGE},
     ),
     Case("F.pad(x, pad, value=value)", {"x": LARGE * 127, "pad": (0, 1), "value": -100}),
+    Case(
+        "x.scatter(dim, index, src)", {"x": MASK, "dim": 1, "index": SMALL.argsort(), "src": MASK}
+    ),
+    Case("x.gather(dim, index)", {"x": MASK, "dim": 1, "index": INDEX}),
     Case("x.mm(mat2)", {"x": SMALL, "mat2": SMALL.T}),
     Case("x.masked_fill(mask, value)", {"x": LARGE * 2**30, "mask": MASK, "value": -100}),
     Case("torch.ones(size, dtype=dtype)", {"size": (3,), "dtype": torch.int64, "device": "cpu"}),

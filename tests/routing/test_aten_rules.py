@@ -137,6 +137,7 @@ def test_fields():
         (ops.index.Tensor, [tensor("float32"), [tensor("bool")]], {}, "ai_core", True),
         (ops.histc.default, [tensor("int32"), 8, 0, 8], {}, "ai_core", False),
         (ops.histc.default, [tensor("int32"), 8], {}, "ai_core", True),
+        (ops.allclose.default, [tensor("float32")] * 2, {}, "ai_core", True),
         (ops.fmax.default, [tensor("float32")] * 2, {}, "host", True),
     ],
 )
@@ -153,11 +154,12 @@ def test_grouped_mm_waits_for_its_offsets():
     assert (found.engine, found.waits) == ("ai_core", True)
 
 
-def test_views_and_allocations_have_no_route():
+def test_views_allocations_and_work_on_the_host_have_no_route():
     x = tensor("float64")
     assert route("910B", ops.view.default, x, [24]) is None
     assert route("910B", ops.t_.default, x) is None
     assert route("910B", ops.empty_like.default, x) is None
+    assert route("910B", ops.add.Tensor, torch.ones(2), 1) is None
     assert route("910B", ops.reshape.default, x, [24]) is None
     assert route("910B", ops.reshape.default, x.T, [24]).engine == "ai_cpu"
 

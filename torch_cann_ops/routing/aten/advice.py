@@ -102,6 +102,18 @@ def _product(call: Call, x: Operand, **_: Any) -> bool:
     return is_integral(x.dtype) and call.on("910B", "950")
 
 
+@_advice("scatter.src", "x.char().scatter(dim, index, src.char()).bool()", _ALWAYS)
+def _scatter_bool(call: Call, x: Operand, **arguments: Any) -> bool:
+    call.then("scatter", x=x.to(torch.int8), **arguments)
+    return x.dtype == torch.bool
+
+
+@_advice("gather", "x.char().gather(dim, index).bool()", _ALWAYS)
+def _gather_bool(call: Call, x: Operand, **arguments: Any) -> bool:
+    call.then("gather", x=x.to(torch.int8), **arguments)
+    return x.dtype == torch.bool
+
+
 @_advice("masked_fill", "torch.where(mask, value, x)", _ALWAYS)
 def _masked_fill(call: Call, x: Operand, mask: Operand, **_: Any) -> None:
     call.then("fill", x=dense(x.dtype, ()))

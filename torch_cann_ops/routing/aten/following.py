@@ -3,20 +3,19 @@
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from ..._torch_private import Op, below_autograd
+from ..._torch_private import Op, below_autograd, hide_from_dynamo
 from . import rules, tables
 from .operands import Operand, operands_in
-from .planning import RULES, Call, Plan
+from .planning import RULES, Call, Finding, Plan
 from .schemas import bind, schema_of
 
 
 def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
     """Adds the call to the plan."""
     schema = schema_of(op)
-    if schema.launches_nothing:
+    if schema.launches_nothing or _stays_on_the_host(arguments):
         return
     outs = {p.name: arguments[p.name] for p in schema.parameters if p.is_out}
     inputs = {name: value for name, value in arguments.items() if name not in outs}
@@ -39,6 +38,12 @@ def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
         _decompose(call, op, arguments)
 
 
+def _stays_on_the_host(arguments: dict[str, Any]) -> bool:
+    operands, device = operands_in(arguments), arguments.get("device")
+    leaves = device is not None and device.type != "cpu"
+    return bool(operands) and not leaves and not any(operand.on_device for operand in operands)
+
+
 def _placeholder(value: Any) -> Any:
     if isinstance(value, list):
         return [_placeholder(item) for item in value]
@@ -58,6 +63,11 @@ class _Parts(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.plan = plan
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # PyTorch's way imports Dynamo, which takes a second or two.
+
+    @hide_from_dynamo
     def __torch_dispatch__(self, op: Op, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         arguments = bind(schema_of(op), args, kwargs, lambda tensor: tensor.is_meta)
@@ -66,8 +76,8 @@ class _Parts(TorchDispatchMode):
             follow(self.plan, op, arguments)
             if self.plan.findings or self.plan.wait:
                 self.plan.culprit = self.plan.culprit or (op, arguments)
-            if op is torch.ops.aten._local_scalar_dense.default:
-                return Tensor.item(torch.zeros((), dtype=args[0].dtype, device="cpu"))
+            if schema_of(op).overload in ("_local_scalar_dense", "item", "is_nonzero"):
+                return op(torch.zeros((), dtype=args[0].dtype, device="cpu"))
         return op(*args, **kwargs)
 
 
@@ -75,6 +85,7 @@ def _decompose(call: Call, op: Op, arguments: dict[str, Any]) -> None:
     schema = schema_of(op)
     if "device" in arguments and not call.operands:
         arguments = {**arguments, "device": torch.device("meta")}
+    known = set(call.plan.findings)
     with _disable_current_modes(), torch._C.DisableTorchFunction(), below_autograd():
         given = {name: _placeholder(value) for name, value in arguments.items()}
         args = [given[p.name] for p in schema.parameters if not p.keyword_only]
@@ -83,4 +94,9 @@ def _decompose(call: Call, op: Op, arguments: dict[str, Any]) -> None:
             with _Parts(call.plan):
                 op._op_dk(schema.composite_key, *args, **kwargs)
         except (RuntimeError, IndexError, TypeError, ValueError):
+            # Its last steps may only have formatted the error, so they prove nothing.
+            for finding in call.plan.findings.keys() - known - {Finding.HOST}:
+                del call.plan.findings[finding]
             call.doubt(f"PyTorch builds {schema.name} from other ops, which could not be followed")
+    if call.plan.entry_point:
+        call.plan.findings.pop(Finding.TRANSFER, None)  # That was only one of its parts.

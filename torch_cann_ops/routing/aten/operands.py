@@ -17,7 +17,7 @@ class Operand:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     on_device: bool = True
-    device_type: str = "npu"
+    device: torch.device | None = None  # not known for one that a rule makes
     pinned: bool = False
 
     @property

@@ -35,16 +35,31 @@ _WORKERS = {
     "nll_loss_nd": "nll_loss_forward",
     "outer": "mul",
     "pad": "constant_pad_nd",
+    "prelu": "_prelu_kernel",
     "rms_norm": "mean",
+    "tile": "repeat",
+    "to": "_to_copy",
 }
 _PREFERRED_OVERLOADS = ("Tensor", "default", "self", "int", "src", "Tensor_Tensor", "self_Tensor")
 #: Where the overload that is named "default" is not what people mean.
-_OVERLOADS = {"where": "self", "repeat_interleave": "self_Tensor", "clamp": "default"}
+_OVERLOADS = {
+    "where": "self",
+    "repeat_interleave": "self_Tensor",
+    "clamp": "default",
+    "bernoulli_": "float",
+}
 _OPERAND_DTYPES = {
     **dict.fromkeys(("index", "indices", "repeats", "offsets"), torch.int64),
     **dict.fromkeys(("mask", "condition"), torch.bool),
 }
-_BY_NAME = {"dim": -1, "reduce": "sum", "min": 0, "offs": dense(torch.int32, [2])}
+_BY_NAME = {
+    "dim": -1,
+    "reduce": "sum",
+    "min": 0,
+    "start": 0,
+    "length": 1,
+    "offs": dense(torch.int32, [2]),
+}
 _BY_TYPE = {"int": 2, "SymInt": 2, "float": 0.5, "number": 2, "bool": False}
 
 

@@ -61,6 +61,11 @@ class Plan:
         # CANN's source treats the 960 as a 950 wherever it names it.
         return "950" if self.chip.architecture == "960" else self.chip.architecture
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether no kernel so far is at fault or in doubt."""
+        return self.findings.keys() <= {Finding.TRANSFER}
+
     def note(self, finding: Finding, reason: str) -> None:
         self.launches = True
         self.findings.setdefault(finding, reason)
@@ -108,7 +113,7 @@ class Call:
         plan, table = self.plan, tables.ENTRY_POINTS[entry_point]
         name = f"aclnn{'Inplace' if self.in_place and table.has_in_place else ''}{entry_point}"
         plan.launches = True
-        if not plan.findings:
+        if plan.is_clear:
             plan.entry_point, plan.carrier = name, dtypes[0]
         if name in plan.chip.missing:
             plan.note(Finding.UNDOCUMENTED, f"The installed CANN lacks {name}")
@@ -141,7 +146,7 @@ class Call:
     def run(self, kernel: str, dtype: torch.dtype, *, slow_for: str | None = None) -> None:
         """Runs a kernel. ``slow_for`` names a form of call that keeps it off the AI Core."""
         name = kernel.partition(":")[0]
-        if not self.plan.findings:
+        if self.plan.is_clear:
             self.plan.carrier = dtype
         if not tables.KERNELS[kernel].ai_core[self.architecture]:
             self._slow(Finding.SLOW_KERNEL, f"CANN's {name} runs only on the AI CPU on this chip")
@@ -153,14 +158,20 @@ class Call:
     def cast(self, source: torch.dtype, *targets: torch.dtype) -> None:
         """Casts to each target in turn."""
         for target in targets:
-            pair = f"{name_of(source)} to {name_of(target)}"
-            if source == target or target in tables.CASTS[source][self.architecture]:
-                pass
-            elif self.takes("Cast:ai_cpu", source) and self.takes("Cast:ai_cpu", target):
-                self._slow(Finding.SLOW_CAST, f"CANN casts {pair} on the AI CPU")
-            else:
-                self.refuse(f"Neither core of this chip casts {pair}, so cast it on the CPU")
+            if source != target:
+                self._cast(source, target)
             source = target
+
+    def _cast(self, source: torch.dtype, target: torch.dtype) -> None:
+        pair = f"{name_of(source)} to {name_of(target)}"
+        if not {source, target} <= tables.KNOWN_DTYPES:
+            self.doubt(f"The tables do not cover a cast of {pair}")
+        elif target in tables.CASTS[source][self.architecture]:
+            return
+        elif self.takes("Cast:ai_cpu", source) and self.takes("Cast:ai_cpu", target):
+            self._slow(Finding.SLOW_CAST, f"CANN casts {pair} on the AI CPU")
+        else:
+            self.refuse(f"Neither core of this chip casts {pair}, so cast it on the CPU")
 
     def cast_all(self, dtype: torch.dtype, *values: Value | None) -> None:
         """Casts those that are tensors on the device."""
@@ -198,9 +209,7 @@ class Call:
     def refuse(self, reason: str) -> None:
         if self.is_empty:
             self.doubt(f"{reason}; an empty tensor may not get that far")
-        elif Finding.DOUBT in self.plan.findings:
-            return  # It may follow from a step that was only a guess.
-        else:
+        elif Finding.DOUBT not in self.plan.findings:  # or it may follow from a guess
             self.plan.note(Finding.REFUSED, reason)
 
     def doubt(self, reason: str) -> None:

@@ -27,6 +27,7 @@ _LAUNCH_NOTHING = frozenset(
     _assert_scalar _assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size _print
     dim size stride numel storage_offset is_contiguous sym_size sym_stride sym_numel
     sym_storage_offset sym_is_contiguous is_strides_like_format is_non_overlapping_and_dense
+    promote_types result_type can_cast
     """.split()  # noqa: SIM905
 )
 
@@ -73,6 +74,7 @@ def schema_of(op: Op) -> Schema:
         )
         for argument in schema.arguments
     )
+    first = next(iter(schema.arguments), None)
     registered = torch._C._dispatch_has_kernel(op.name())
     key = next(
         (key for key in _COMPOSITE_KEYS if registered and op.has_kernel_for_dispatch_key(key)), None
@@ -84,7 +86,7 @@ def schema_of(op: Op) -> Schema:
         op.name().partition("::")[2],
         (f"{base}.{schema.overload_name or 'default'}", base),
         parameters,
-        bool(schema.arguments) and schema.arguments[0].is_write and not parameters[0].is_out,
+        bool(first and first.alias_info and first.alias_info.is_write and not first.is_out),
         is_view or torch.Tag.inplace_view in op.tags or base in _LAUNCH_NOTHING,
         registered,
         key,
@@ -104,7 +106,7 @@ def _describe(value: Any, on_device: Callable[[Tensor], bool], may_be_pinned: bo
     if any(type(size) is not int for size in (*shape, *strides)):
         raise ValueError("its sizes are symbolic")
     pinned = may_be_pinned and not placed and value.is_pinned()
-    return Operand(value.dtype, shape, strides, placed, value.device.type, pinned)
+    return Operand(value.dtype, shape, strides, placed, value.device, pinned)
 
 
 def bind(

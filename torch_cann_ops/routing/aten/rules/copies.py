@@ -34,6 +34,9 @@ def _copy(call: Call, x: Operand, src: Any, non_blocking: bool = False) -> None:
         return call.then("fill", into=call.destination, x=x, value=src)
     if x.on_device != src.on_device:
         return _cross(call, src, x, non_blocking)
+    if len({operand.device.index for operand in (x, src) if operand.device} - {None}) > 1:
+        # The 950 orders the two streams by waiting, and other chips by events.
+        return call.transfer("It is a copy from one card to another", waits=call.on("950"))
     call.enter("InplaceCopy", src.dtype, x.dtype)
     call.cast(src.dtype, x.dtype)
     if x.numel != src.numel:
@@ -68,12 +71,12 @@ def _to_copy(
     if dtype == torch.float64 != x.dtype and layout is None and device is None:
         dtype = torch.float32  # as torch_npu does, with a warning
     target = _like(x, dtype or x.dtype, memory_format)
-    if device is not None and device.type != x.device_type:
+    target = dataclasses.replace(target, on_device=x.on_device, device=device or x.device)
+    if device and x.device and device.type != x.device.type:
         # A download that does not block goes to pinned memory.
         on_device = device.type != "cpu"
         target = dataclasses.replace(target, on_device=on_device, pinned=not on_device)
-    if x.on_device or target.on_device:
-        call.then("copy", into=target, x=target, src=x, non_blocking=non_blocking)
+    call.then("copy", into=target, x=target, src=x, non_blocking=non_blocking)
 
 
 @rule("_local_scalar_dense")

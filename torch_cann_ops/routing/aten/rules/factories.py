@@ -153,7 +153,7 @@ def _factory(fill: Any, call: Call, **arguments: Any) -> None:
     if any(isinstance(arguments.get(name), Operand) for name in ("start", "end")):
         call.wait("The host waits to read the bounds")
     device = arguments.get("device")
-    if model and device and device.type == "cpu" != model.device_type:
+    if model and model.device and device and device.type == "cpu" != model.device.type:
         return
     fill(Call(call.plan, {"x": made}, call.destination), made)
 

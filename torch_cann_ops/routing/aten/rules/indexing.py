@@ -99,6 +99,7 @@ def _has_gap(indices: Indices) -> bool:
 @rule("index", "_unsafe_index")
 def _index(call: Call, x: Operand, indices: Indices) -> None:
     """ops-nn/index/index"""
+    has_mask = any(index is not None and index.dtype in _MASKS for index in indices)
     indices = _expand_masks(call, indices)
     call.enter("Index", x.dtype)
     given = [index for index in indices if index is not None]
@@ -109,6 +110,8 @@ def _index(call: Call, x: Operand, indices: Indices) -> None:
         slow_for = "a slice between two indices"
     elif len(given) == x.ndim and given[0].numel > 500_000 and not call.on("910B", "950"):
         slow_for = "more than 500,000 single elements"
+    if has_mask and slow_for and not _has_gap(indices) and call.takes("Index", x.dtype):
+        return call.doubt("CANN's Index picks its core by how many elements the mask selects")
     call.run("Index", x.dtype, slow_for=slow_for)
 
 

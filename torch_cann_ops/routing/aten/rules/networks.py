@@ -1,4 +1,4 @@
-"""Attention, products, losses and optimisers, where one table row is not enough."""
+"""Attention, products, norms, losses and optimisers, where one table row is not enough."""
 
 from typing import Any
 
@@ -77,6 +77,17 @@ def _fft(call: Call, x: Operand, **_: Any) -> None:
     if x.dtype.to_real() == torch.float32 and call.on("910B", "950"):
         return call.then("matmul", x=x.to(torch.float32))
     call.doubt("The tables cover Fourier transforms only in float32, from the 910B on")
+
+
+@rule("native_layer_norm_backward")
+def _layer_norm_backward(
+    call: Call, x: Operand, weight: Operand | None, bias: Operand | None, **_: Any
+) -> None:
+    if weight is None:
+        call.then("ones", dtype=x.dtype)
+    if bias is None:
+        call.then("zeros", dtype=x.dtype)
+    call.enter("LayerNormBackward", x.dtype)
 
 
 @rule("_weight_norm", "_weight_norm_interface", "_weight_norm_interface_backward")

@@ -13,9 +13,9 @@ _EXACT_IN_FLOAT32 = 2**24
 
 def _accumulator(call: Call, x: Operand, dtype: torch.dtype | None) -> torch.dtype:
     """PyTorch adds up integers as int64, unless it is told otherwise."""
-    if dtype or call.destination:
-        return dtype or call.destination.dtype  # type: ignore[union-attr]
-    return torch.int64 if is_integral(x.dtype) else x.dtype
+    if call.destination:
+        return dtype or call.destination.dtype
+    return dtype or (torch.int64 if is_integral(x.dtype) else x.dtype)
 
 
 @rule("sum")
@@ -85,19 +85,24 @@ RULES["amin"] = _extremum("Amin", torch.float32, "ReduceMin")
 RULES["max.default"] = _extremum("Max", torch.float32, "ReduceMax")
 RULES["min.default"] = _extremum("Min", torch.float32, "ReduceMin")
 RULES["aminmax"] = RULES["_aminmax"] = _extremum("Aminmax", torch.uint8, "ReduceMin", "ReduceMax")
-RULES["cummax"] = RULES["_cummax_helper"] = _extremum("Cummax", torch.uint8, "Cummax")
 
 
-@rule("cummin", "_cummin_helper")
-def _cummin(call: Call, x: Operand, **_: Any) -> None:
-    call.enter("Cummin", x.dtype)
-    narrow = torch.float16 if call.on("950") else torch.uint8
-    dtype = (
-        narrow if x.dtype == torch.bool or (x.dtype.itemsize == 1 and call.on("950")) else x.dtype
-    )
-    if x.shape:
+def _running_extremum(name: str) -> Rule:
+    def follow(call: Call, x: Operand, **_: Any) -> None:
+        if not x.shape:
+            return call.then("fill", x=x)
+        call.enter(name, x.dtype)
+        dtype = torch.uint8 if x.dtype == torch.bool else x.dtype
+        if name == "Cummin" and dtype.itemsize == 1 and call.on("950"):
+            dtype = torch.float16
         call.cast(x.dtype, dtype, x.dtype)
-        call.run("Cummin", dtype)
+        call.run(name, dtype)
+
+    return follow
+
+
+RULES["cummax"] = RULES["_cummax_helper"] = _running_extremum("Cummax")
+RULES["cummin"] = RULES["_cummin_helper"] = _running_extremum("Cummin")
 
 
 def _with_indices(entry_point: str) -> Rule:

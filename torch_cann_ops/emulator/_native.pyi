@@ -41,6 +41,9 @@ def reset_peak_memory(index: int, /) -> None: ...
 def host_view(tensor: torch.Tensor, /) -> torch.Tensor:
     """A CPU tensor on the same memory, which it keeps alive. A CPU tensor is returned as it is."""
 
+def adopt(tensor: torch.Tensor, /) -> torch.Tensor:
+    """A tensor on the current device that takes over the memory of a new CPU tensor."""
+
 def default_generator(index: int, /) -> torch.Generator: ...
 def host_generator() -> torch.Generator:
     """A CPU generator for one call to draw from. It advances the current device's generator."""

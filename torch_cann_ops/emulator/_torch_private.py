@@ -11,6 +11,10 @@ def ops_with_kernel(key: str) -> set[str]:
     return set(torch._C._dispatch_get_registrations_for_dispatch_key(key))
 
 
+def is_defined(name: str) -> bool:
+    return torch._C._dispatch_has_kernel(name)
+
+
 def schema_named(name: str) -> torch.FunctionSchema:
     op, _, overload = name.partition(".")
     return torch._C._dispatch_find_schema_or_throw(op, overload).schema()

@@ -11,13 +11,14 @@ from . import _torch_private
 def install(native: ModuleType, chip: Chip, devices: int, capacity: int = 32 << 30) -> None:
     """Give this process ``devices`` cards, which each report ``capacity`` bytes of memory."""
     # These import `native`, so it must be loaded.
-    from . import aten, attention, autocast, compiling, twins
+    from . import aten, attention, autocast, cann, compiling, twins
 
     torch.utils.backend_registration.rename_privateuse1_backend("npu")
     native.install(devices, capacity)
     aten.register()
     attention.register(chip)
     autocast.register()
+    cann.register(chip)
     compiling.register()
     twins.register(chip)
     _torch_private.print_from_host()

@@ -11,24 +11,27 @@ _Kernel = TypeVar("_Kernel", bound=Callable[..., object])
 
 _library = torch.library.Library("npu_emulator", "DEF")
 
-# For each op that has a substitute, the op whose CPU kernel that is.
+# For each ATen op that has a substitute, the op whose CPU kernel that is.
 REGISTERED: dict[str, str] = {}
 
 
 def substitute(name: str) -> Callable[[_Kernel], _Kernel]:
-    """Make a function the kernel of an ATen overload on the device. It is given CPU tensors.
-
-    The CPU's own kernel must stay as it is, so the function becomes that of a twin op.
-    """
+    """Make a function the kernel of an ATen overload on the device. It is given CPU tensors."""
 
     def register(kernel: _Kernel) -> _Kernel:
-        try:
-            schema = str(_torch_private.schema_named(f"aten::{name}"))
-        except RuntimeError:  # This version of PyTorch has no such overload.
-            return kernel
-        _library.define(schema.removeprefix("aten::"))
-        _library.impl(name, kernel, "CPU")
-        REGISTERED[f"aten::{name}"] = f"npu_emulator::{name}"
+        if _torch_private.is_defined(f"aten::{name}"):  # Some are newer than PyTorch 2.7.
+            REGISTERED[f"aten::{name}"] = define(f"aten::{name}", kernel)
         return kernel
 
     return register
+
+
+def define(name: str, kernel: Callable[..., object]) -> str:
+    """Define an op with the signature of the overload ``name``, and return its name.
+
+    The function becomes its CPU kernel, since that of the overload itself must stay as it is.
+    """
+    own_name = name.replace("::", "_")
+    _library.define(own_name + str(_torch_private.schema_named(name)).removeprefix(name))
+    _library.impl(own_name, kernel, "CPU")
+    return f"{_library.ns}::{own_name}"

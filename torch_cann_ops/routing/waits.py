@@ -27,6 +27,9 @@ def waits(op: str, arguments: Arguments) -> bool:
     ``arguments`` holds each one by its name in the schema. No tensor's values are read.
     """
     namespace, _, name = op.partition("::")
+    if op.startswith("cann::split_v_dynamic"):
+        values = arguments["size_splits"], arguments["dim"]
+        return any(isinstance(value, Tensor) and not value.is_cpu for value in values)
     if namespace != "aten":
         return False
     return name in _ALWAYS or (name in _RULES and _RULES[name](arguments))

@@ -55,8 +55,9 @@ struct Kernel final : c10::OperatorKernel {
 
   void run(const c10::OperatorHandle& op, Stack& stack) const {
     if (is_cast) replace_double(top(stack, op.schema().arguments().size()));
-    if (is_portable) return call_cpu_kernel(op, stack);
-    HostCall(substitute ? *substitute : op).run(stack);
+    const auto& owner = substitute ? *substitute : op;
+    if (is_portable) return call_cpu_kernel(owner, stack);
+    HostCall(owner).run(stack);
   }
 
   // The device that a call runs on. Its tensors must share it, but for CPU scalars that it reads.

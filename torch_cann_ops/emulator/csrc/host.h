@@ -95,7 +95,7 @@ class HostCall {
     return loans_.back().host;
   }
 
-  // A kernel may resize what it writes, or give it another storage.
+  // A kernel may resize what it writes.
   void take_back() {
     for (const auto& [device, host, written] : loans_) {
       if (!written) continue;
@@ -119,15 +119,12 @@ class HostCall {
         result.layout() == c10::kStrided && !result.is_nested() && !result.is_quantized(),
         op_.operator_name(),
         " returns a sparse, nested or quantized tensor, which the emulated card does not have.");
-    const c10::Storage& host = result.storage();
-    if (host.use_count() > 1) {
+    if (result.storage().use_count() > 1) {
       for (const auto& loan : loans_) {
         if (loan.host.is_alias_of(result)) return with_storage(result, loan.device.storage());
       }
     }
-    at::Tensor adopted =
-        with_storage(result, {c10::Storage::use_byte_size_t(), host.nbytes(),
-                              device_pointer(host, npu()), device_allocator, /*resizable=*/true});
+    at::Tensor adopted = on_device(result);
     loans_.push_back({adopted, result, false});  // Another result may share its storage.
     return adopted;
   }

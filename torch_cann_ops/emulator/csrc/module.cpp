@@ -51,8 +51,15 @@ void keep(c10::RegistrationHandleRAII handle) {
   handles.push_back(std::move(handle));
 }
 
+struct IgnoreWarnings final : c10::WarningHandler {
+  void process(const c10::Warning&) override {}
+};
+
 template <typename Functor>
 void register_boxed(const c10::OperatorHandle& op, Key key, std::unique_ptr<Functor> functor) {
+  // A `cann` op has a kernel for a real card, and PyTorch warns when a kernel is replaced.
+  IgnoreWarnings ignore;
+  const c10::WarningUtils::WarningHandlerGuard quietly(&ignore);
   keep(c10::Dispatcher::singleton().registerImpl(
       op.operator_name(), key, c10::KernelFunction::makeFromBoxedFunctor(std::move(functor)),
       std::nullopt, nullptr, "the emulated card"));
@@ -126,6 +133,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.def("max_memory_allocated", [](int64_t i) { return usage[checked_index(i)].peak.load(); });
   module.def("reset_peak_memory", [](int64_t i) { usage[checked_index(i)].reset_peak(); });
   module.def("host_view", host_view);
+  module.def("adopt", on_device);
 
   module.def("default_generator", [](int64_t index) { return default_generator(index); });
   module.def("host_generator", [] { return host_generator(std::nullopt); });

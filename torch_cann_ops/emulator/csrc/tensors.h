@@ -31,6 +31,12 @@ inline at::Tensor on_host(const at::Tensor& tensor) {
   return tensor.is_privateuseone() ? with_storage(tensor, host_storage(tensor.storage())) : tensor;
 }
 
+inline at::Tensor on_device(const at::Tensor& tensor) {
+  const c10::Storage& host = tensor.storage();
+  return with_storage(tensor, {c10::Storage::use_byte_size_t(), host.nbytes(),
+                               device_pointer(host, npu()), device_allocator, /*resizable=*/true});
+}
+
 inline bool may_hold_tensors(const c10::IValue& value) {
   return value.isTensorList() || value.isOptionalTensorList();
 }

@@ -70,6 +70,14 @@ def test_an_overflow_skips_the_step_only_when_scaling_is_dynamic(dynamic, scale)
     assert (scaler.get_scale(), weight.item()) == (scale, 1 if dynamic else -math.inf)
 
 
+def test_questions_about_the_card_do_not_break_a_compiled_graph():
+    def scaled(x):
+        return x * torch.npu.device_count() + torch.npu.current_device() * torch.npu.is_available()
+
+    compiled = torch.npu.npugraph_ex.inference.cache_compile(scaled)
+    assert compiled(torch.ones(2).npu()).tolist() == [2, 2]
+
+
 def test_events_time_the_host():
     start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
     start.record()

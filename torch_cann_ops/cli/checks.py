@@ -11,6 +11,7 @@ import torch
 
 from .. import _torch_private
 from ..cpu import native, results
+from ..emulator import cards
 from ..npu import current_chip
 from ..registry import OpaqueOp
 from ..routing.routes import Route
@@ -42,6 +43,11 @@ class Check(NamedTuple):
 
 def for_device(device: torch.device) -> list[Check]:
     trials = cases.every_trial()
+    if device.type == "npu" and (card := cards.active()):
+        # It cannot answer questions about CANN, so none is asked.
+        trials = [dataclasses.replace(trial, chip=card.chip) for trial in trials]
+        taken = (trial for trial in trials if _route(trial).engine != "refused")
+        return [_check(trial, "emulated card", _compare, device) for trial in taken]
     if device.type == "npu":
         trials = [dataclasses.replace(trial, chip=current_chip()) for trial in trials]
         taken = (trial for trial in trials if _route(trial).engine != "refused")
@@ -125,7 +131,7 @@ def _cpu_kernels(isa: str) -> Iterator[None]:
 
 
 def _route(trial: Trial) -> Route:
-    return trial.op.route(current_chip(), *trial.call.args, **trial.call.kwargs)
+    return trial.op.route(trial.chip or current_chip(), *trial.call.args, **trial.call.kwargs)
 
 
 def _on_npu(trial: Trial, device: torch.device) -> Check:

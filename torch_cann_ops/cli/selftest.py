@@ -3,6 +3,7 @@
 import contextlib
 import sys
 
+from ..emulator import cards
 from . import checks, report, text
 from .checks import Label, Outcome
 from .worker import Suite, UnusableDeviceError, Worker
@@ -28,6 +29,8 @@ def run(device: str, suite: Suite = checks.for_device) -> int:
     failed, cases = len(report.failures(results)), sum(bool(label.op) for label, _ in results)
     verdict = "INCOMPLETE" if stopped else "FAILED" if failed else "PASSED"
     summary = f"{verdict}: {failed} of {cases} cases failed on {device}"
+    if device.startswith("npu") and cards.active():
+        summary += ", an emulated card. That says nothing about Ascend hardware"
     print(
         text.paragraphs(
             f"python -m torch_cann_ops selftest --device {device}",

@@ -23,3 +23,7 @@ _lacking.explain_on_access()
 def __getattr__(name: str) -> object:
     """Every op that is defined in ``torch.ops.npu`` is a function of this module too."""
     return _lacking.op_or_error(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *filter(_lacking.is_op, _lacking.real_names()["torch_npu"])})

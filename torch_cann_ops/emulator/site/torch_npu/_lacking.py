@@ -22,8 +22,12 @@ def real_names() -> dict[str, list[str]]:
     return {heading.rstrip(":"): names for heading, *names in paragraphs}
 
 
+def is_op(name: str) -> bool:
+    return name in real_names()["torch_npu"] and hasattr(torch.ops.npu, name)
+
+
 def op_or_error(name: str) -> object:
-    if name in real_names()["torch_npu"] and hasattr(torch.ops.npu, name):
+    if is_op(name):
         return getattr(torch.ops.npu, name)
     if name in _ALWAYS_IMPORTED:
         return functools.partial(_not_implemented, f"torch_npu.{name}")

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.utils._device
 from torch.utils import _pytree
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _c10d: Any = torch._C._distributed_c10d
 _parameter: Any = torch.nn.parameter
@@ -18,6 +20,12 @@ tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
 
 def register_device_module(module: ModuleType) -> None:
     torch._register_device_module("npu", module)
+
+
+def constant_when_traced(function: _Function) -> _Function:
+    """``torch.compiler.assume_constant_result``, without its import of Dynamo."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 def allow_on_lazy_parameters(method: Callable[..., Any]) -> None:

@@ -2,7 +2,7 @@
 
 from torch_cann_ops.emulator.graphs import *
 
-from . import amp, memory, npu_config, random, streams, utils
+from . import amp, memory, npu_config, npugraph_ex, random, streams, utils
 from ._tensor_types import *
 from .amp import (
     get_amp_supported_dtype,

@@ -13,6 +13,7 @@ import torch
 from torch_cann_ops.emulator import _native
 
 from .. import _start
+from .._torch_private import constant_when_traced
 from ..utils.collect_env import get_cann_version as get_cann_version
 
 __all__ = [
@@ -32,6 +33,7 @@ def is_available() -> bool:
     return device_count() > 0
 
 
+@constant_when_traced
 def device_count() -> int:
     return _native.device_count()
 
@@ -78,6 +80,7 @@ def _existing_index(spec: Device) -> int:
     return index
 
 
+@constant_when_traced
 def current_device() -> int:
     init()
     return _native.current_device()
@@ -135,6 +138,7 @@ class _NPUDeviceProperties:
         return self.vector_core_num or self.cube_core_num
 
 
+@constant_when_traced
 def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
     index, hardware = _existing_index(device_name), _start.card.hardware
     return _NPUDeviceProperties(

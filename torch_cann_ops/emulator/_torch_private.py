@@ -33,7 +33,9 @@ def print_from_host() -> None:
     printing._tensor_str = format_on_host
 
 
-def compile_without_codegen(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
+def compile_without_codegen(
+    module: torch.fx.GraphModule, inputs: Sequence[Any]
+) -> Callable[..., Any]:
     return torch._dynamo.lookup_backend("aot_eager")(module, list(inputs))
 
 

@@ -18,3 +18,6 @@ from .random import *
 from .streams import *
 from .utils import *
 from .utils import _is_in_bad_fork, _lazy_call, _lazy_init
+
+# Activation checkpointing saves the device's RNG state only if this is set.
+_initialized = True

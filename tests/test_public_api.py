@@ -79,6 +79,7 @@ decomposition_table()
 div(x, divisor, *, out_dtype=None)
 emulate(soc, *, devices=1, lenient=False)
 explain(op, dtype, soc)
+float4_e2m1fn_x2 = 296
 fold_silu_div(graph_module)
 grouped_dequant(y, scale, group_list, *, out_dtype=None, group_list_type=0, padded=False)
 grouped_fake_quant(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)

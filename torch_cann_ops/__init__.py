@@ -7,7 +7,7 @@ internal.
 from . import _startup  # noqa: F401 (must be the first to import torch)
 from .emulator import emulate
 from .explaining import explain
-from .formats import hifloat8
+from .formats import float4_e2m1fn_x2, hifloat8
 from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
 from .ops.div import div
@@ -39,6 +39,7 @@ __all__ = [
     "div",
     "emulate",
     "explain",
+    "float4_e2m1fn_x2",
     "fold_silu_div",
     "grouped_dequant",
     "grouped_fake_quant",

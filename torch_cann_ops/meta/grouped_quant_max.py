@@ -5,7 +5,8 @@ from torch import Tensor
 
 from .. import formats
 from . import groups
-from .common import allocate, either
+from .common import allocate
+from .quantized import as_given, check_round_mode
 
 OP = "grouped_quant_max"
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)
@@ -18,24 +19,11 @@ def check_format(
     form = formats.BY_DST_TYPE.get(dst_type) if isinstance(dst_type, Hashable) else None
     if form is None:
         raise RuntimeError(
-            f"{op}: dst_type is {_as_given(dst_type)}, but must be "
+            f"{op}: dst_type is {as_given(dst_type)}, but must be "
             "torch_cann_ops.hifloat8 (34, 290), "
             "torch.float8_e5m2 (35, 291) or torch.float8_e4m3fn (36, 292)"
         )
-    if round_mode is None:
-        return form, form.round_modes[0]
-    if round_mode not in form.round_modes:
-        raise RuntimeError(
-            f"{op}: round_mode is {round_mode!r}, but must be "
-            f"{either([repr(mode) for mode in form.round_modes])} for {form.name}"
-        )
-    return form, round_mode
-
-
-def _as_given(dst_type: object) -> str:
-    """With the dtype that the dispatcher may have turned into this number."""
-    dtype = formats.BY_SCALAR_TYPE.get(dst_type) if isinstance(dst_type, int) else None
-    return f"{dst_type} (the number of {dtype})" if dtype else repr(dst_type)
+    return form, check_round_mode(op, form, round_mode)
 
 
 def check(

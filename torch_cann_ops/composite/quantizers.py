@@ -1,0 +1,137 @@
+"""Quantising with scales that are taken from the data. A value is its code's value times its scale.
+
+Each function gives uint8 codes of the shape of ``x``, and scales. No gradient flows. A run of zeros
+has codes of 0 and the least scale; one with NaN or infinity has a scale that makes all of it NaN.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import formats
+from ..formats import Format
+from ..meta.common import known
+from . import codes
+
+MX_BLOCK = 32
+_E8M0_NAN = 255
+
+
+def by_row(
+    x: Tensor,
+    form: Format,
+    architecture: str = "950",
+    *,
+    target: float | None = None,
+    dims: Sequence[int] = (-1,),
+) -> tuple[Tensor, Tensor]:
+    """DynamicQuant, by that architecture's formula. The scales keep ``dims``, with length 1.
+
+    ``target`` is what each run's largest magnitude becomes; by default, the format's largest.
+    """
+    x, target = x.detach(), target or form.largest
+    amax = _amax(x, dims)
+    scale = amax * (1 / target)
+    if architecture not in ("910B", "310P", "910"):
+        return codes.encode(x.float() / scale, form), scale
+    factor = torch.full_like(amax, target) / amax  # `target / amax` would round twice
+    if architecture == "910B":
+        return codes.encode(x.float() * factor, form), scale
+    return codes.encode((x.half() * factor.half()).float(), form, "round"), scale
+
+
+def by_block(
+    x: Tensor,
+    form: Format,
+    rows: int,
+    columns: int,
+    architecture: str = "950",
+    *,
+    target: float | None = None,
+    min_scale: float = 0.0,
+    round_mode: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """DynamicBlockQuant over the last two dims, where the scales have an entry for each block.
+
+    As on the card, ``min_scale`` is a floor for the reciprocal of a finite scale.
+    """
+    blocks = in_blocks(in_blocks(x.detach(), -1, columns), -3, rows)
+    amax, target = _amax(blocks, (-3, -1)), target or form.largest
+    scale = amax * (1 / target) if architecture == "910B" else amax / torch.full_like(amax, target)
+    if min_scale:
+        ceiling = torch.full_like(scale, min_scale).reciprocal()
+        scale = torch.where(scale.isfinite(), scale.minimum(ceiling), scale)
+    if architecture == "910B":
+        scaled = blocks.float() * (amax.reciprocal() * target).clamp(min=min_scale)
+    else:
+        scaled = blocks.float() / scale
+    scaled = from_blocks(from_blocks(scaled, -3, x.shape[-2]), -1, x.shape[-1])
+    return codes.encode(scaled, form, round_mode), scale.squeeze(-1).squeeze(-2)
+
+
+def by_mx_block(
+    x: Tensor,
+    form: Format,
+    axis: int = -1,
+    block: int = MX_BLOCK,
+    *,
+    round_mode: str | None = None,
+    scale_alg: int = 0,
+    least_amax: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    """DynamicMxQuant. The scales are E8M0 codes, with an entry along ``axis`` for each block.
+
+    With ``scale_alg`` 0 the largest magnitude lands in the format's last binade, and may saturate.
+    With 1 the scale is the least with which it does not.
+    """
+    axis = axis % x.dim() - x.dim()
+    blocks = in_blocks(x.detach(), axis, block)
+    amax = _amax(blocks, (axis,))
+    exponent = codes.biased_exponent(amax)
+    if scale_alg == 0:
+        scale = (exponent - math.floor(math.log2(form.largest))).clamp(min=0)
+    else:
+        exact = amax.clamp(min=least_amax) * (1 / form.largest)
+        scale = codes.biased_exponent(exact)
+        scale = (scale + (exact > codes.decode(scale, formats.E8M0))).masked_fill(amax == 0, 0)
+    scale = scale.masked_fill(exponent == _E8M0_NAN, _E8M0_NAN)
+    scaled = from_blocks(blocks.float() / codes.decode(scale, formats.E8M0), axis, x.shape[axis])
+    return codes.encode(scaled, form, round_mode), scale.squeeze(axis).to(torch.uint8)
+
+
+def pair_scales(scales: Tensor, axis: int = -1) -> Tensor:
+    """The card's layout of E8M0 scales: neighbours along ``axis`` share a new last dim of 2."""
+    axis = axis % scales.dim() - scales.dim()
+    return in_blocks(scales, axis, 2).movedim(axis, -1)
+
+
+def unpair_scales(pairs: Tensor, axis: int = -1) -> Tensor:
+    """Undoes ``pair_scales`` with the same ``axis``, but keeps the 0 that ends an odd count."""
+    axis %= pairs.dim() - 1
+    return pairs.movedim(-1, axis + 1).flatten(axis, axis + 1)
+
+
+def spread(scales: Tensor, axis: int, block: int, length: int) -> Tensor:
+    """Each block's scale for each of its elements, of which there are ``length`` along ``axis``."""
+    return scales.repeat_interleave(block, axis).narrow(axis, 0, length)
+
+
+def in_blocks(x: Tensor, axis: int, block: int) -> Tensor:
+    """Splits a negative ``axis``, which is then that of a block's elements. Zeros fill the last."""
+    count = (x.shape[axis] + block - 1) // block
+    missing = count * block - x.shape[axis]
+    if not known(missing == 0):
+        x = torch.constant_pad_nd(x, [0, 0] * (-axis - 1) + [0, missing])
+    return x.unflatten(axis, (count, block))
+
+
+def from_blocks(blocks: Tensor, axis: int, length: int) -> Tensor:
+    """Undoes ``in_blocks`` with the same ``axis``."""
+    return blocks.flatten(axis - 1, axis).narrow(axis, 0, length)
+
+
+def _amax(x: Tensor, dims: Sequence[int]) -> Tensor:
+    reduce = torch.sum if known(x.numel() == 0) else torch.amax  # `amax` refuses an empty dim
+    return reduce(x.abs(), [*dims], keepdim=True).float()

@@ -111,7 +111,7 @@ def test_strict_raises_on_a_slow_route_and_records_it():
 
 
 def test_a_bad_call_keeps_its_own_error():
-    with audit(SOC, strict=True) as report, pytest.raises(IndexError, match="argmin: dim is 3"):
+    with pytest.raises(IndexError, match="argmin: dim is 3"), audit(SOC, strict=True) as report:
         cann.argmin(torch.ones(2).double(), 3)
     assert str(report) == "no calls"
 

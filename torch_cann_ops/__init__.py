@@ -5,6 +5,7 @@ internal.
 """
 
 from . import _startup  # noqa: F401 (must be the first to import torch)
+from .audits import audit
 from .emulator import emulate
 from .explaining import explain
 from .formats import float4_e2m1fn_x2, hifloat8
@@ -16,7 +17,7 @@ from .ops.grouped_quant_max import grouped_quant_max
 from .ops.rms_norm import rms_norm
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
 from .rewrite import backend, fold_silu_div
-from .routing.auditing import Report, audit
+from .routing.auditing import Report
 from .routing.routes import Route
 from .routing.settings import settings
 from .routing.slow_paths import SlowPathError, SlowPathWarning

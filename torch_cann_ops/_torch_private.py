@@ -5,6 +5,7 @@ Only overrides live elsewhere: ``scaling/state.py`` has its own ``nn.Module._app
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,8 +14,10 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses import fake_tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
 
 Op = torch._ops.OpOverload
+Packet = torch._ops.OpOverloadPacket
 to_copy = torch.ops.aten._to_copy.default
 
 #: What ``F.silu`` calls, and a graph may record instead.
@@ -204,3 +207,53 @@ def hide_from_dynamo(kernel: Callable[..., Any]) -> Callable[..., Any]:
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
     return kernel
+
+
+DispatchMode = _python_dispatch.TorchDispatchMode
+dispatch_modes = _python_dispatch._get_current_dispatch_mode_stack
+#: A block in which a subclass's `__torch_function__` is not called, nor a mode's.
+without_torch_function = torch._C.DisableTorchFunction
+#: Removes all that a ``Library`` has registered.
+unregister = torch.library.Library._destroy
+#: The code of the last Python frame before autograd's engine.
+RUN_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
+
+
+def is_tracing() -> bool:
+    """Whether the tensors that ops make now are placeholders."""
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+@functools.cache
+def definition_by_other_ops(op: object, device_type: str) -> Callable[..., Any] | None:
+    """The kernel of an op that a device sees only as its parts.
+
+    For ATen that is one which autograd takes apart, and so reaches a mode only in inference mode.
+    """
+    if not isinstance(op, Op) or not torch._C._dispatch_has_kernel(op.name()):
+        return None
+    backend = (
+        "PrivateUse1" if device_type == "npu" else torch._C._dispatch_key_for_device(device_type)
+    )
+    keys = ["CompositeImplicitAutograd"]
+    if op.namespace not in ("aten", "npu"):
+        keys.append("CompositeExplicitAutograd")
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    key = None if has_kernel(backend) else next(filter(has_kernel, keys), None)
+    return None if key is None else functools.partial(op._op_dk, getattr(torch._C.DispatchKey, key))
+
+
+def latest_node_number() -> int:
+    """The number of the autograd node that this thread made last."""
+    return torch._C._autograd._get_sequence_nr() - 1
+
+
+def running_node() -> tuple[int, str] | None:
+    """The number and name of the autograd node whose backward is running the caller."""
+    node = torch._C._current_autograd_node()
+    return None if node is None else (node._sequence_nr(), node.name())
+
+
+def op_names() -> set[str]:
+    """Every registered op, as in ``aten::add``."""
+    return {name.partition(".")[0] for name in torch._C._dispatch_get_all_op_names()}

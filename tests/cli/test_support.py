@@ -1,4 +1,7 @@
+import re
+
 import pytest
+import torch
 
 import torch_cann_ops
 from torch_cann_ops.cli.commands import main
@@ -24,6 +27,26 @@ def test_an_unknown_chip_gets_a_warning_with_known_names(capsys):
     assert "Ascend910B4" in errors
 
 
+def test_one_op_on_every_architecture(capsys):
+    assert main(["support", "aten::nonzero"]) == 0
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]
+    assert all(row.startswith("| `aten::nonzero` |") for row in rows)
+    assert "ai_core, waits" in rows[0]
+
+
+def test_one_op_on_one_chip_with_advice(capsys):
+    assert main(["support", "aten::cumsum", "--soc", "910B"]) == 0
+    output = capsys.readouterr().out
+    route = torch_cann_ops.explain("aten::cumsum", torch.int64, "910B")
+    assert f"| ai_cpu | aclnnCumsum | {route.reason} |" in output
+    assert re.search(rf"^For .*int64.*: {re.escape(route.advice)}$", output, re.MULTILINE)
+
+
+def test_an_op_without_its_prefix(capsys):
+    assert main(["support", "cumsum"]) == 2
+    assert "For PyTorch's op, write 'aten::cumsum'" in capsys.readouterr().err
+
+
 def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
@@ -33,4 +56,4 @@ def test_version(capsys):
 def test_a_command_is_required(capsys):
     with pytest.raises(SystemExit, match="2"):
         main([])
-    assert "{doctor,support,selftest}" in capsys.readouterr().err
+    assert "{run,doctor,support,selftest}" in capsys.readouterr().err

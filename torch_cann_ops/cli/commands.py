@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
+from ..explaining import full_name
 from ..routing import chips
 from . import doctor, run, selftest, support
 
@@ -25,9 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     add("run", run.SUMMARY)
     add("doctor", "show the installation, and what to do about anything that is missing")
-    add("support", "print where each op runs for each dtype on Ascend chips").add_argument(
-        "--soc", metavar="NAME", help="one chip, such as 910B, with the reasons"
-    )
+    table = add("support", "print where each op runs for each dtype on Ascend chips")
+    table.add_argument("op", nargs="?", help="one op, such as argmin or aten::cumsum")
+    table.add_argument("--soc", metavar="NAME", help="one chip, such as 910B, with the reasons")
     add("selftest", "compare every op with a reference, and print a report").add_argument(
         "--device", default="cpu", help="such as npu or npu:1 (default: cpu)"
     )
@@ -40,17 +41,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(diagnosis)
         return int(bool(diagnosis.problems))
     if parsed.command == "support":
-        print(_support(parsed.soc), _ENGINES, sep="\n\n")
+        try:
+            op = None if parsed.op is None else full_name(parsed.op, "support")
+        except ValueError as error:
+            print(error, file=sys.stderr)
+            return 2
+        print(_support(op, parsed.soc), _ENGINES, sep="\n\n")
         return 0
     return selftest.run(parsed.device)
 
 
-def _support(soc: str | None) -> str:
+def _support(op: str | None, soc: str | None) -> str:
     if soc is None:
-        return f"{support.overview()}\n\nIn brackets: where CANN alone would run that dtype."
+        brackets = "In brackets: where CANN alone would run that dtype."
+        note = "Add --soc for the reasons, and any advice." if op and "::" in op else brackets
+        return f"{support.overview(op)}\n\n{note}"
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         chip = chips.named(soc)
     for warning in caught:
         print(f"warning: {warning.message}", file=sys.stderr)
-    return f"{chip.name} (architecture {chip.architecture})\n\n{support.for_chip(chip)}"
+    return f"{chip.name} (architecture {chip.architecture})\n\n{support.for_chip(chip, op)}"

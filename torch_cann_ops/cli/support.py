@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from ..explaining import typical_route
-from ..registry import OPS, OpaqueOp, PlainOp
+from ..explaining import route_by_name
+from ..registry import OPS
 from ..routing import chips, tables
 from ..routing.routes import Route, name_of
 
-# What the tables show for the ops that take every dtype.
-_COPIED = [
+# What the tables show for the ops that may be given any dtype.
+_DTYPES = [
     getattr(torch, name)
     for name in (
         *("float32", "bfloat16", "float16", "float64", "float8_e4m3fn", "float8_e5m2"),
@@ -21,24 +21,45 @@ _COPIED = [
 ]
 
 
-def overview() -> str:
-    """The engine of each op and dtype on every architecture, and CANN's own where that differs."""
+def overview(only: str | None = None) -> str:
+    """The engine of each op and dtype on every architecture, and CANN's own where that differs.
+
+    ``only`` is the full name of one op, which need not be ours.
+    """
     columns = [chips.named(soc) for soc in chips.EXAMPLES.values()]
 
     def cell(route: Route) -> str:
         engine = f"**{route.engine}**" if route.is_slow else route.engine
-        return engine if route.native == route.engine else f"{engine} ({route.native})"
+        is_news = route.native != route.engine and "::" not in route.op
+        return f"{engine} ({route.native})" if is_news else engine + _wait_of(route)
 
-    found = ([typical_route(op, dtype, chip) for chip in columns] for op, dtype in _cases())
+    found = [[route_by_name(op, dtype, chip) for chip in columns] for op, dtype in _cases(only)]
     rows = ((routes[0].op, routes[0].dtype, [*map(cell, routes)]) for routes in found)
-    return _table([chip.architecture for chip in columns], rows)
+    return f"{_table([chip.architecture for chip in columns], rows)}\n\n{_releases()}"
 
 
-def for_chip(chip: chips.Chip) -> str:
+def for_chip(chip: chips.Chip, only: str | None = None) -> str:
     """Every route on one chip: ``chips.named(soc)``, or ``npu.current_chip()``."""
-    found = (typical_route(op, dtype, chip) for op, dtype in _cases())
-    rows = ((r.op, r.dtype, [r.native, r.engine, r.entry_point or "", r.reason]) for r in found)
-    return _table(["Native", "Engine", "Entry point", "Reason"], rows)
+    found = [route_by_name(op, dtype, chip) for op, dtype in _cases(only)]
+    rows = (
+        (r.op, r.dtype, [r.native, r.engine + _wait_of(r), r.entry_point or "", r.reason])
+        for r in found
+    )
+    table = _table(["Native", "Engine", "Entry point", "Reason"], rows)
+    return "\n\n".join([table, *_advice(found), _releases()])
+
+
+def _wait_of(route: Route) -> str:
+    """The host route always waits."""
+    return ", waits" * (route.waits and route.engine != "host")
+
+
+def _advice(routes: Iterable[Route]) -> list[str]:
+    dtypes = collections.defaultdict(list)
+    for route in routes:
+        if route.advice:
+            dtypes[route.advice].append(name_of(route.dtype))
+    return [f"For {', '.join(names)}: {advice}" for advice, names in dtypes.items()]
 
 
 def _releases() -> str:
@@ -52,8 +73,10 @@ def _releases() -> str:
     return "\n".join([f"The routes assume CANN {tables.CANN_RELEASE}.", *newer])
 
 
-def _cases() -> Iterator[tuple[PlainOp | OpaqueOp, torch.dtype]]:
-    return ((op, dtype) for _, op in sorted(OPS.items()) for dtype in op.dtypes or _COPIED)
+def _cases(only: str | None) -> Iterator[tuple[str, torch.dtype]]:
+    for name in [only] if only else sorted(OPS):
+        taken = OPS[name].dtypes if name in OPS else None
+        yield from ((name, dtype) for dtype in taken or _DTYPES)
 
 
 def _table(headings: Sequence[str], rows: Iterable[tuple[str, torch.dtype, list[str]]]) -> str:
@@ -66,4 +89,4 @@ def _table(headings: Sequence[str], rows: Iterable[tuple[str, torch.dtype, list[
         ["---"] * (len(headings) + 2),
         *([f"`{op}`", ", ".join(dtypes), *cells] for (op, *cells), dtypes in merged.items()),
     ]
-    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", _releases()])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

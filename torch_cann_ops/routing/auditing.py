@@ -1,12 +1,14 @@
-"""Recording the route that each call would take on a chip, wherever it really runs."""
+"""The open audits, and how a call is reported to them."""
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from . import chips, slow_paths
+from ..reports.findings import FAILING
+from . import chips, sites, slow_paths
 from .routes import Route
 from .scopes import scoped
 
@@ -20,61 +22,59 @@ class Report(list[Route]):
         return [route for route in self if route.is_slow]
 
     def __str__(self) -> str:
-        counts = collections.Counter(self)
-        return "\n".join(f"{count} x {route}" for route, count in counts.items()) or "no calls"
+        counts = collections.Counter((route, route.site) for route in self)
+        lines = (f"{count} x {route}{_remarks(route)}" for (route, _), count in counts.items())
+        return "\n".join(lines) or "no calls"
 
 
-class _Audit(NamedTuple):
+class Audit(NamedTuple):
     chip: chips.Chip
     strict: bool
+    all_ops: bool
     report: Report
 
 
-_audits: ContextVar[tuple[_Audit, ...]] = ContextVar("audits", default=())
+_audits: ContextVar[tuple[Audit, ...]] = ContextVar("audits", default=())
 #: The open audits. Kernels call this on every call, so it is a built-in method and not a function.
 active = _audits.get
 
 
-@contextlib.contextmanager
-def audit(soc: str, strict: bool = False) -> Iterator[Report]:
-    """Record the route that each op called in a ``with`` block would take on an Ascend chip.
-
-    The tensors may be on any device, ``"meta"`` included. The block covers this thread, with the
-    compiled code and the backward passes that it runs. A call that raises is not recorded.
-
-    Args:
-        soc: a chip's name, such as ``"Ascend910B4"``.
-        strict: whether a call that would leave the AI Core raises :class:`SlowPathError`.
-
-    Example:
-        >>> import torch, torch_cann_ops
-        >>> with audit("Ascend910B4") as report:
-        ...     _ = torch_cann_ops.argmin(torch.ones(3, dtype=torch.float64))
-        >>> [route.engine for route in report]
-        ['ai_cpu']
-    """
-    report = Report()
-    with scoped(_audits, (*active(), _Audit(chips.named(soc), strict, report))):
-        yield report
+def opened(audit: Audit) -> contextlib.AbstractContextManager[None]:
+    return scoped(_audits, (*active(), audit))
 
 
 @contextlib.contextmanager
-def paused() -> Iterator[None]:
+def paused(but: Iterable[Audit] = ()) -> Iterator[None]:
     """Hide the calls that make up one op."""
-    token = _audits.set(())
+    token = _audits.set(tuple(but))
     try:
         yield
     finally:
         _audits.reset(token)
 
 
-def observe(route_on: Callable[[chips.Chip], Route]) -> None:
-    """Tell the open audits of a valid call."""
+def observe(
+    route_on: Callable[[chips.Chip], Route | None], audits: Iterable[Audit] | None = None
+) -> None:
+    """Tell the open audits of a call, or only some. One that launches nothing has no route."""
     refusal = None
-    for chip, strict, report in active():
-        route = route_on(chip)
+    for chip, strict, _, report in active() if audits is None else audits:
+        if (route := route_on(chip)) is None:
+            continue
+        if is_finding(route):
+            route = dataclasses.replace(route, site=sites.caller())
         report.append(route)
-        if strict and (route.is_slow or route.engine == "refused"):
-            refusal = f"{slow_paths.describe(route, chip)} The audit is strict."
+        if strict and route.engine in FAILING:
+            advice = slow_paths.suggestion(route)
+            refusal = f"{slow_paths.describe(route, chip)}{advice} The audit is strict."
     if refusal:
         raise slow_paths.SlowPathError(refusal)
+
+
+def is_finding(route: Route) -> bool:
+    return route.waits or route.engine in FAILING or route.engine == "unknown"
+
+
+def _remarks(route: Route) -> str:
+    verb = "Waits" if route.waits else "Called"
+    return (f" {verb} at {route.site}." if route.site else "") + slow_paths.suggestion(route)

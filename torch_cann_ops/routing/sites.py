@@ -1,32 +1,125 @@
 """Finds the line of the program from which an op was called."""
 
-import inspect
+import enum
+import functools
 import os
 import sys
+import sysconfig
+import threading
+from types import FrameType
+from typing import NamedTuple
 
 import torch
 
-_LIBRARIES = tuple(
-    os.path.join(folder, "")
-    for folder in (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
-)
+from .. import _torch_private as private
+from ..reports.findings import Site
+
+_MAX_FORWARD_CALLS = 8192
+
+
+def _folder(path: str) -> str:
+    return os.path.join(os.path.abspath(path), "")
+
+
+_TORCH = _folder(os.path.dirname(torch.__file__))
+_OURS = _folder(os.path.dirname(os.path.dirname(__file__)))
+_PYTHON = tuple(_folder(sysconfig.get_path(name)) for name in ("stdlib", "scripts"))
+# Python's own modules, and a traced graph's code, have names such as `<eval_with_key>.3`.
+_GENERATED = ("<frozen ", "<eval_with_key>")
+
+
+class Origin(NamedTuple):
+    site: Site | None = None  # the nearest line outside Python, torch, torch_npu and this package
+    caller: Site | None = None  # the user's nearest line, if `site` is inside a library
+
+
+class _Owner(enum.Enum):
+    FRAMEWORK = enum.auto()
+    LIBRARY = enum.auto()
+    USER = enum.auto()
+
+
+class _ForwardCalls(threading.local):
+    """By autograd's number and name for the node that each made. Each thread numbers its own."""
+
+    def __init__(self) -> None:
+        self.origins: dict[tuple[int, str], Origin] = {}
+
+
+_forward = _ForwardCalls()
 
 
 def caller() -> str | None:
     """``file:line`` of the nearest caller outside torch and this package, if there is one."""
-    frame = inspect.currentframe()
+    site = origin().site
+    return None if site is None else str(site)
+
+
+def origin(root: str | None = None) -> Origin:
+    """Where the running op was called, with files relative to ``root`` or the working directory.
+
+    An op that autograd calls has the origin of its forward op, if :func:`note_forward` saw that.
+    """
+    root = root or _working_directory()
+    site = None
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        file = frame.f_code.co_filename
-        # A traced graph's code has a name such as `<eval_with_key>.3`.
-        if not file.startswith((*_LIBRARIES, "<eval_with_key>")):
-            return f"{_shortened(file)}:{frame.f_lineno}"
+        if site is None and frame.f_code is private.RUN_BACKWARD and (forward := _forward_origin()):
+            return forward
+        owner, file = _examine(frame.f_code.co_filename, root)
+        if owner is _Owner.USER:
+            line = file._replace(line=frame.f_lineno)
+            return Origin(site, line) if site else Origin(line)
+        if owner is _Owner.LIBRARY and site is None:
+            site = file._replace(line=frame.f_lineno)
         frame = frame.f_back
-    return None
+    return Origin(site)
 
 
-def _shortened(file: str) -> str:
-    """Relative to the working directory, or else to the entry of ``sys.path`` that holds it."""
-    for folder in (os.getcwd(), *sorted(sys.path, key=len, reverse=True)):
-        if file.startswith(prefix := os.path.join(os.path.abspath(folder), "")):
-            return file.removeprefix(prefix)
-    return file
+def note_forward(op: str, root: str | None = None) -> None:
+    """Remember the origin of the running op, for which autograd may just have made a node."""
+    origins = _forward.origins
+    if len(origins) >= 2 * _MAX_FORWARD_CALLS:
+        origins = _forward.origins = dict([*origins.items()][_MAX_FORWARD_CALLS:])
+    name = op.partition("::")[2].replace("_", "")
+    origins.setdefault((private.latest_node_number(), name), origin(root))
+
+
+def _forward_origin() -> Origin | None:
+    if (node := private.running_node()) is None:
+        return None
+    number, name = node  # such as IndexPutBackward0, for index_put_
+    return _forward.origins.get((number, name.rpartition("Backward")[0].lower()))
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.devnull  # It has been removed, and holds nothing.
+
+
+@functools.lru_cache(maxsize=4096)
+def _examine(name: str, root: str) -> tuple[_Owner, Site]:
+    if name.startswith("<"):
+        return _Owner.FRAMEWORK if name.startswith(_GENERATED) else _Owner.USER, Site(name, 0, name)
+    path, root = os.path.normpath(os.path.join(root, name)), _folder(root)
+    entries = (_folder(os.path.join(root, entry)) for entry in sys.path)
+    entry = max((folder for folder in entries if path.startswith(folder)), key=len, default="")
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    is_users_entry = entry in ("", root, _folder(os.path.join(root, os.path.dirname(script))))
+    installed_as = None if is_users_entry else path.removeprefix(entry)
+    # The working directory has no symbolic links in it, and a module's path may.
+    inside = next((p for p in (path, os.path.realpath(path)) if p.startswith(root)), None)
+    file = inside.removeprefix(root) if inside else path.removeprefix(entry)
+
+    is_package = "/site-packages/" in path or "/dist-packages/" in path
+    if (
+        path.startswith((_TORCH, _OURS))
+        or (installed_as or "").startswith("torch_npu/")
+        or (path.startswith(_PYTHON) and not is_package)
+    ):
+        owner = _Owner.FRAMEWORK
+    else:
+        owner = _Owner.LIBRARY if is_package or (installed_as and not inside) else _Owner.USER
+    return owner, Site(file, 0, path, installed_as)

@@ -21,12 +21,17 @@ class SlowPathWarning(UserWarning):
 
 
 class SlowPathError(RuntimeError):
-    """A call needs the AI CPU or the host, and ``settings`` or ``audit`` forbids that."""
+    """A call is slow or would be refused, and ``settings`` or ``audit`` forbids that."""
 
 
 def describe(route: Route, chip: Chip) -> str:
     fate = _FATES[route.engine]
     return f"{route.op}: on {chip.name}, {name_of(route.dtype)} {fate}. {route.reason}"
+
+
+def suggestion(route: Route) -> str:
+    """The route's advice, to follow another sentence."""
+    return f" {route.advice}" if route.advice else ""
 
 
 def apply_policy(route: Route, chip: Chip) -> None:

@@ -102,7 +102,7 @@ def _describe(value: Any, on_device: Callable[[Tensor], bool], may_be_pinned: bo
         return value
     if value.layout != torch.strided or value.is_nested:
         raise ValueError("an operand is not a dense tensor")
-    shape, strides, placed = tuple(value.shape), value.stride(), on_device(value)
+    shape, strides, placed = tuple(value.size()), value.stride(), on_device(value)
     if any(type(size) is not int for size in (*shape, *strides)):
         raise ValueError("its sizes are symbolic")
     pinned = may_be_pinned and not placed and value.is_pinned()

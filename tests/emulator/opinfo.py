@@ -5,6 +5,8 @@ import warnings
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from .recording import lenient
+
 # Their results are memory that was never written.
 UNWRITTEN = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty"}
 UNWRITTEN |= {"new_empty_strided"}
@@ -27,7 +29,7 @@ def entries():
 def compare(entry, most_samples=None):
     """Raises if the device differs. Returns how many samples were compared."""
     torch.manual_seed(0)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), lenient():
         warnings.simplefilter("ignore")
         samples = list(entry.sample_inputs("cpu", torch.float32, entry.supports_autograd))
         for sample in samples[:most_samples]:

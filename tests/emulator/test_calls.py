@@ -1,23 +1,14 @@
 """The place where every call passes, and which calls wait."""
 
-import contextlib
+import array
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from torch_cann_ops.emulator import calls
+from torch_cann_ops.emulator.routes import watcher
 
-
-@contextlib.contextmanager
-def observed(answer=lambda call: None):
-    seen = []
-    calls.take_counts()
-    calls.observe(lambda call: seen.append(call) or answer(call))
-    try:
-        yield seen
-    finally:
-        calls.observe(None)
+from .recording import observed, recorded, waits_in
 
 
 def test_a_call_has_its_original_arguments():
@@ -27,11 +18,11 @@ def test_a_call_has_its_original_arguments():
         x.t()[0].unsqueeze(0).new_empty(4).detach() + 2
         x.cpu().sum()
     total, add, download = seen
-    assert total == ("aten::sum", "dim_IntList", total.arguments)
-    assert total.arguments.pop("self") is x
-    assert total.arguments == {"dim": [1], "keepdim": False, "dtype": torch.float16}
-    assert (add.op, add.arguments["other"]) == ("aten::add", 2)
-    assert (download.op, download.arguments["device"]) == ("aten::_to_copy", torch.device("cpu"))
+    assert total[:2] == ("aten::sum", "dim_IntList")
+    assert total.values[0] is x
+    assert total.values[1:] == [[1], False, torch.float16]
+    assert (add.op, add.values[1]) == ("aten::add", 2)
+    assert (download.op, download.values[3]) == ("aten::_to_copy", torch.device("cpu"))
 
 
 def test_ops_that_pick_a_back_end_are_one_call_each_way():
@@ -40,7 +31,7 @@ def test_ops_that_pick_a_back_end_are_one_call_each_way():
     with observed() as seen:
         y = F.conv2d(F.scaled_dot_product_attention(x, x, x, is_causal=True), x.detach())
         y.backward(grad)
-    assert [call.op.removeprefix("aten::") for call in seen[:4]] == [
+    assert [call.route(watcher.chip).op.removeprefix("aten::") for call in seen[:4]] == [
         "scaled_dot_product_attention",
         "convolution",
         "convolution_backward",
@@ -57,21 +48,23 @@ def test_attention_with_a_float_mask_is_the_composite():
 
 def test_an_answer_is_remembered_for_calls_that_are_alike():
     x, other = torch.ones(2, 2, 2, device="npu")
-    with observed(lambda call: 7 if call.op == "aten::mul" else None) as seen:
+    tallies = array.array("q", [0, 0])
+    with observed(lambda call: 1 if call.op == "aten::mul" else None, tallies) as seen:
         for operand in (x, other, x.t(), x[:1], x.view(torch.int32)):
             for factor in (2, 2, 2.0, 3):
                 operand * factor
         x.neg(), x.neg()
     assert [call.op for call in seen] == ["aten::mul"] * 12 + ["aten::neg"] * 2
-    assert (calls.take_counts(), calls.take_counts()) == ({7: 20}, {})
+    assert tallies.tolist() == [0, 20]
 
 
 def test_what_is_remembered_is_bounded():
     x = torch.ones(1, device="npu")
-    with observed(lambda call: 0) as seen:
+    tallies = array.array("q", [0])
+    with observed(lambda call: 0, tallies) as seen:
         for factor in (0, *range(20000), 0):
             torch._foreach_mul_([x], factor)
-    assert (len(seen), calls.take_counts()) == (20001, {0: 20002})
+    assert (len(seen), tallies[0]) == (20001, 20002)
 
 
 def test_an_observer_refuses_a_call_before_it_runs():
@@ -107,6 +100,6 @@ WAITS = {
 def test_waits(statement, count):
     host = torch.ones(4, 4)
     names = {"torch": torch, "host": host, "x": host.npu()}
-    with observed() as seen:
+    with recorded() as results:
         exec(statement, names)
-    assert sum(call.waits for call in seen) == count
+    assert waits_in(results) == count

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import torch_cann_ops as cann
 from torch_cann_ops import registry
 
-from .test_calls import observed
+from .recording import recorded, waits_in
 
 OPAQUE = {name: op for name, op in registry.OPS.items() if isinstance(op, registry.OpaqueOp)}
 
@@ -23,13 +23,13 @@ def test_one_call_with_the_cpus_bits_and_the_chips_route(op):
     with cann.audit("910B") as expected_routes:
         expected = tree_leaves(op.overload(*call.args, **call.kwargs))
     args = tree_map_only(torch.Tensor, lambda tensor: tensor.npu(1), call.args)
-    with cann.audit("910B") as routes, observed() as seen:
+    with cann.audit("910B") as routes, recorded() as card:
         results = tree_leaves(op.overload(*args, **call.kwargs))
     assert {result.device for result in results} == {torch.device("npu:1")}
     assert [bits(result.cpu()) for result in results] == list(map(bits, expected))
     assert [route.engine for route in routes] == [route.engine for route in expected_routes]
     waits = "dynamic" in op.name
-    assert [(call.op, call.waits) for call in seen] == [(f"cann::{op.name}", waits)]
+    assert (+card.calls, waits_in(card)) == ({routes[0].engine: 1}, waits)
     assert routes[0].waits == waits
 
 

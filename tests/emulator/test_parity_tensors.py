@@ -76,10 +76,10 @@ def counting_waits():
             yield counts
         counts.append(seen.synchronizations)
     else:
-        calls = pytest.importorskip("tests.emulator.test_calls", exc_type=ImportError)
-        with calls.observed() as seen:
+        recording = pytest.importorskip("tests.emulator.recording", exc_type=ImportError)
+        with recording.recorded() as results:
             yield counts
-        counts.append(sum(call.waits for call in seen))
+        counts.append(recording.waits_in(results))
 
 
 @pytest.mark.parametrize(

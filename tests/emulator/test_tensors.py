@@ -68,7 +68,7 @@ def test_lazy_conjugates_and_negations():
     z = torch.complex(numbers(2, 2), -numbers(2, 2).t())
     on_device = z.npu().conj()
     assert on_device.is_conj()
-    assert_close((on_device @ z.npu()).cpu(), z.conj() @ z)
+    assert_close((on_device * z.npu()).cpu(), z.conj() * z)
     assert_close(on_device.imag.cpu(), z.conj().imag)
 
 

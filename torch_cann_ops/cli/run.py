@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from ..emulator import build, cards
+from ..reports import reporting
 from ..routing import chips
 from . import child
 
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str]) -> int:
         return _fail("there is no command to run. Put one after `--`, such as `-- python train.py`")
     try:
         card = _card(parsed)
+        reporter = reporting.Reporter(card.soc, parsed.report, parsed.baseline, parsed.strict)
     except ValueError as error:
         return _fail(str(error))
     if shutil.which(command[0]) is None:
@@ -37,14 +39,16 @@ def main(arguments: Sequence[str]) -> int:
         # A command that runs another Python or torch builds its own library, when it imports torch.
         if importlib.util.find_spec("torch") is not None:
             build.build()
-        status = child.run(command, environment(card))
+        with reporter.recording(environment(card)) as variables:
+            status = child.run(command, variables)
     except build.BuildError as error:
         return _fail(str(error), 1)
     except OSError as error:
         return _fail(f"{command[0]!r} cannot be run: {error.strerror}", _CANNOT_EXECUTE)
     except KeyboardInterrupt:
         return _fail("interrupted before the command started", 130)
-    return child.pass_on(status)
+    has_passed = reporter.finish()
+    return child.pass_on(status) or int(not has_passed)
 
 
 def environment(card: cards.Card) -> dict[str, str]:
@@ -59,6 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--soc", required=True, metavar="NAME", help=f"the chip: {chips.KNOWN_NAMES}")
     add("--devices", type=int, default=1, metavar="N", help="how many devices (default: 1)")
+    reporting.add_arguments(parser)
+    add("--lenient", action="store_true", help="run a call that the chip would refuse")
     add("command", nargs=argparse.REMAINDER, help="after `--`, such as: -- python train.py")
     return parser
 
@@ -66,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
 def _card(parsed: argparse.Namespace) -> cards.Card:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        card = cards.Card.of(parsed.soc, parsed.devices, lenient=False)
+        card = cards.Card.of(parsed.soc, parsed.devices, parsed.lenient)
     for warning in caught:
         print(f"torch_cann_ops: warning: {warning.message}", file=sys.stderr)
     return card

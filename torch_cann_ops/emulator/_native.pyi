@@ -51,7 +51,12 @@ def host_generator() -> torch.Generator:
 def set_observer(observer: Callable[[str, str, list[Any]], int | None] | None, /) -> None:
     """See :func:`calls.observe`. It is given the op's name, its overload's, and every argument."""
 
-def take_counts() -> dict[int, int]: ...
+def set_unobserved(value: bool, /) -> bool:
+    """Whether this thread's calls are hidden from the observer. Returns the last value."""
+
+def count_into(counters: memoryview, /) -> None:
+    """Each tally is an index into these int64s from now on. One beyond them is not counted."""
+
 def is_capturing() -> bool: ...
 def refuse_wait_in_capture(name: str, /) -> None:
     """Raise if a graph is being captured. For functions such as ``synchronize``."""

@@ -5,57 +5,67 @@ was given. Views and bare allocations are none, nor is anything that runs inside
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..routing import waits
+import torch
+
+from .. import _torch_private as private
+from .. import predicting
+from ..routing.chips import Chip
+from ..routing.routes import Route
+from ..routing.settings import settings
 from . import _native, _torch_private
 
-# Ops that the device runs in the name of another.
-_KNOWN_AS = {
-    "aten::_scaled_dot_product_fused_attention_overrideable": "aten::scaled_dot_product_attention",
-    "aten::_scaled_dot_product_fused_attention_overrideable_backward": (
-        "aten::scaled_dot_product_attention_backward"
-    ),
-}
+__tracebackhide__ = True
+
+count_into = _native.count_into
 
 
 class Call(NamedTuple):
     op: str  # such as "aten::add"
     overload: str  # such as "Tensor", or ""
-    arguments: dict[str, Any]  # all of them, by name and in the schema's order
+    values: list[Any]  # every argument, in the schema's order
 
-    @classmethod
-    def of(cls, op: str, overload: str, values: list[Any]) -> "Call":
-        arguments = dict(zip(_argument_names(op, overload), values, strict=True))
-        return cls(_KNOWN_AS.get(op, op).replace("npu_twin::", "npu::"), overload, arguments)
-
-    @property
-    def waits(self) -> bool:
-        return waits.waits(self.op, self.arguments)
+    def route(self, chip: Chip) -> Route | None:
+        op, positional, keywords = _signature(self.op, self.overload)
+        kwargs = dict(zip(keywords, self.values[positional:], strict=True))
+        return route(chip, op, self.values[:positional], kwargs)
 
 
-def observe(observer: Callable[[Call], int | None] | None) -> None:
+def route(
+    chip: Chip, op: private.Op, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Route | None:
+    """None, if the call launches nothing."""
+    if op.namespace != "cann":
+        return predicting.route(chip, op, args, kwargs, _is_on_device)
+    with settings(check_values=False):  # A group list is always checked, and that is no wait.
+        return predicting.route(chip, op, args, kwargs, _is_on_device)
+
+
+def observe(observer: Callable[[Call], int | None]) -> None:
     """Show calls to ``observer``, which may raise to refuse one. It replaces the last observer.
 
-    If it returns a tally, from 0 to 255, that call and those like it are counted there, and it is
-    not asked about them again while memory for them lasts. Calls are alike if they have the same
-    op, the same dtypes, devices, pinning, shapes and strides, and equal other arguments. If it
-    returns ``None``, nothing is counted, and it is asked each time.
+    If it returns a tally, from 0 to 255, that call and those like it are counted there (see
+    ``count_into``), and it is not asked about them again while memory for them lasts. Calls are
+    alike if they have the same op, the same dtypes, devices, pinning, shapes, strides and need of
+    gradients, and equal other arguments. If it returns ``None``, nothing is counted, and it is
+    asked each time.
 
     It runs on the calling thread. Ops that it calls itself are not shown to it.
     """
-    if observer is None:
-        _native.set_observer(None)
-    else:
-        _native.set_observer(lambda op, overload, values: observer(Call.of(op, overload, values)))
+    _native.set_observer(private.hide_from_dynamo(lambda *call: observer(Call(*call))))
 
 
-def take_counts() -> dict[int, int]:
-    """The calls in each tally since this was last called."""
-    return _native.take_counts()
+def _is_on_device(tensor: torch.Tensor) -> bool:
+    return not tensor.is_cpu
 
 
 @functools.cache
-def _argument_names(op: str, overload: str) -> list[str]:
-    return [a.name for a in _torch_private.schema_named(f"{op}.{overload}").arguments]
+def _signature(name: str, overload: str) -> tuple[private.Op, int, list[str]]:
+    """The op, the number of its positional arguments, and the names of the others."""
+    namespace, _, bare = name.partition("::")
+    op = getattr(getattr(getattr(torch.ops, namespace), bare), overload or "default")
+    arguments = _torch_private.schema_named(f"{name}.{overload}").arguments
+    keywords = [argument.name for argument in arguments if argument.kwarg_only]
+    return op, len(arguments) - len(keywords), keywords

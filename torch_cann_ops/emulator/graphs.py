@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..routing import sites
-from . import _native
+from . import _native, routes
 from .calls import Call
 
 __all__ = [
@@ -169,7 +169,8 @@ def _end() -> None:
 
 
 def _refuse_wait(op: str, overload: str, values: list[Any] | None) -> None:
-    if values is None or Call.of(op, overload, values).waits:
+    route = None if values is None else Call(op, overload, values).route(routes.watcher.chip)
+    if values is None or (route and route.waits):
         spelling = " (.item(), or a tensor used as a number)" * (op == "aten::_local_scalar_dense")
         raise RuntimeError(
             f"{op}{spelling} at {sites.caller() or 'an unknown line'} makes the host wait for the "

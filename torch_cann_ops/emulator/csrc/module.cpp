@@ -139,7 +139,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.def("host_generator", [] { return host_generator(std::nullopt); });
 
   module.def("set_observer", [](py::object function) { observer.set(std::move(function)); });
-  module.def("take_counts", [] { return observer.take_counts(); });
+  module.def("set_unobserved", [](bool value) { return std::exchange(is_unobserved, value); });
+  module.def("count_into", [](const py::buffer& counters) { observer.count_into(counters); });
 
   module.def("is_capturing", is_capturing);
   module.def("refuse_wait_in_capture", refuse_wait_in_capture);

@@ -9,7 +9,7 @@
 namespace emulator {
 
 // All that can decide how a call runs on a card: the op, each tensor's dtype, place and geometry,
-// and the other arguments' values.
+// and the other arguments' values. An observer may also ask whether autograd records the call.
 class CallKey {
  public:
   CallKey(const c10::OperatorHandle& op, Arguments arguments) {
@@ -30,7 +30,7 @@ class CallKey {
     if (is_wrapped_number(tensor)) return add(c10::IValue(tensor.item()));
     const bool pinned = tensor.is_cpu() && PinnedAllocator::get().holds(tensor.storage().data());
     append('T', tensor.scalar_type(), tensor.device().type(), tensor.device().index(), pinned,
-           tensor.dim());
+           tensor.requires_grad() && at::GradMode::is_enabled(), tensor.dim());
     for (const int64_t size : tensor.sizes()) append(size);
     for (const int64_t stride : tensor.strides()) append(stride);
   }
@@ -60,6 +60,9 @@ class CallKey {
   }
 };
 
+// Set while an op runs that Python has shown to the observer whole. Its parts are still captured.
+inline thread_local bool is_unobserved = false;
+
 class Observer {
  public:
   // The caller holds the GIL.
@@ -71,7 +74,7 @@ class Observer {
   }
 
   void see(const c10::OperatorHandle& op, Arguments arguments) {
-    if (!is_set_) return;
+    if (!is_set_ || is_unobserved) return;
     CallKey key(op, arguments);
     if (count_if_known(key.bytes)) return;
     const py::gil_scoped_acquire gil;
@@ -83,13 +86,12 @@ class Observer {
     }
   }
 
-  std::map<int, int64_t> take_counts() {
-    std::map<int, int64_t> taken;
+  // The caller holds the GIL.
+  void count_into(const py::buffer& counters) {
+    py::buffer_info buffer = counters.request(/*writable=*/true);
+    TORCH_CHECK_TYPE(buffer.item_type_is_equivalent_to<int64_t>(), "counters must be int64");
     const std::lock_guard lock(mutex_);
-    for (size_t tally = 0; tally < counts_.size(); ++tally) {
-      if (counts_[tally] > 0) taken[tally] = std::exchange(counts_[tally], 0);
-    }
-    return taken;
+    std::swap(counters_, buffer);
   }
 
  private:
@@ -99,7 +101,7 @@ class Observer {
     const std::lock_guard lock(mutex_);
     const auto known = tallies_.find(key);
     if (known == tallies_.end()) return false;
-    ++counts_[known->second];
+    count(known->second);
     return true;
   }
 
@@ -108,7 +110,11 @@ class Observer {
     if (key_bytes_ > kMaxKeyBytes) forget();
     key_bytes_ += key.capacity();
     tallies_.emplace(std::move(key), tally);
-    ++counts_[tally];
+    count(tally);
+  }
+
+  void count(uint8_t tally) {
+    if (tally < counters_.size) ++static_cast<int64_t*>(counters_.ptr)[tally];
   }
 
   void forget() {
@@ -121,7 +127,7 @@ class Observer {
   std::mutex mutex_;  // Never held while the GIL is awaited.
   std::unordered_map<std::string, uint8_t> tallies_;
   size_t key_bytes_ = 0;
-  std::array<int64_t, 256> counts_{};
+  py::buffer_info counters_;
 };
 
 inline auto& observer = *new Observer;

@@ -48,3 +48,7 @@ except (ValueError, build.BuildError) as error:
     # Any other exception would be buried under `import torch`'s traceback, and its wrong advice.
     raise SystemExit(f"torch_cann_ops: {error}") from None
 device.install(native, card.chip, _visible_devices(card.devices), card.hardware.memory)
+
+from torch_cann_ops.emulator import routes  # It imports the native module.
+
+routes.watch(card)

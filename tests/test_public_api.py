@@ -71,6 +71,7 @@ class Route(object)
   waits
 class SlowPathError(RuntimeError)
 class SlowPathWarning(UserWarning)
+apply_rotary_pos_emb(query, key, cos, sin, layout='BSND', rotary_mode='half')
 argmin(x, dim=None, keepdim=False, *, out_dtype=None)
 audit(soc, strict=False, *, all_ops=False)
 backend(inner='inductor')
@@ -85,12 +86,15 @@ grouped_dequant(y, scale, group_list, *, out_dtype=None, group_list_type=0, padd
 grouped_fake_quant(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
 grouped_quant_max(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
 hifloat8 = 290
+interleave_rope(x, cos, sin)
 rms_norm(input, gamma, epsilon=1e-06)
+rotary_mul(input, r1, r2, rotary_mode='half', rotate=None)
 scaling_problems(model)
 settings(*, slow_path=None, check_values=None)
 split_v(x, size_splits, dim=0)
 split_v_dynamic(x, size_splits, dim=0)
 split_v_dynamic_dim(x, size_splits, dim)
+swiglu(input, dim=-1)
 update_scales(model, process_group=None)""",
     )
 
@@ -99,15 +103,19 @@ def test_schemas():
     assert_expected_inline(
         schemas(),
         """\
+cann::apply_rotary_pos_emb(Tensor query, Tensor key, Tensor cos, Tensor sin, str layout="BSND", str rotary_mode="half") -> (Tensor, Tensor)
 cann::argmin(Tensor x, int? dim=None, bool keepdim=False, *, ScalarType? out_dtype=None) -> Tensor
 cann::broadcast_to(Tensor x, SymInt[] shape) -> Tensor
 cann::div(Tensor x, Tensor divisor, *, ScalarType? out_dtype=None) -> Tensor
 cann::grouped_dequant(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? out_dtype=None, int group_list_type=0, bool padded=False) -> Tensor
 cann::grouped_quant_max(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, int group_list_type=0, bool padded=False) -> (Tensor y, Tensor amax)
+cann::interleave_rope(Tensor x, Tensor cos, Tensor sin) -> Tensor
 cann::rms_norm(Tensor input, Tensor gamma, float epsilon=9.9999999999999995e-07) -> (Tensor, Tensor)
+cann::rotary_mul(Tensor input, Tensor r1, Tensor r2, str rotary_mode="half", Tensor? rotate=None) -> Tensor
 cann::split_v(Tensor x, SymInt[] size_splits, int dim=0) -> Tensor[]
 cann::split_v_dynamic(Tensor x, Tensor size_splits, int dim=0) -> Tensor[]
-cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]""",
+cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]
+cann::swiglu(Tensor input, int dim=-1) -> Tensor""",
     )
 
 

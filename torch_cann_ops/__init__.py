@@ -9,13 +9,17 @@ from .audits import audit
 from .emulator import emulate
 from .explaining import explain
 from .formats import float4_e2m1fn_x2, hifloat8
+from .ops.apply_rotary_pos_emb import apply_rotary_pos_emb
 from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
 from .ops.div import div
 from .ops.grouped_dequant import grouped_dequant
 from .ops.grouped_quant_max import grouped_quant_max
+from .ops.interleave_rope import interleave_rope
 from .ops.rms_norm import rms_norm
+from .ops.rotary_mul import rotary_mul
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
+from .ops.swiglu import swiglu
 from .rewrite import backend, fold_silu_div
 from .routing.auditing import Report
 from .routing.routes import Route
@@ -32,6 +36,7 @@ __all__ = [
     "Route",
     "SlowPathError",
     "SlowPathWarning",
+    "apply_rotary_pos_emb",
     "argmin",
     "audit",
     "backend",
@@ -46,11 +51,14 @@ __all__ = [
     "grouped_fake_quant",
     "grouped_quant_max",
     "hifloat8",
+    "interleave_rope",
     "rms_norm",
+    "rotary_mul",
     "scaling_problems",
     "settings",
     "split_v",
     "split_v_dynamic",
     "split_v_dynamic_dim",
+    "swiglu",
     "update_scales",
 ]

@@ -11,7 +11,7 @@ from typing import NoReturn
 import torch
 
 # transformers imports these with every model, so if we lack one, it raises only when called.
-_ALWAYS_IMPORTED = ("npu_fusion_attention", "npu_rotary_mul")
+_ALWAYS_IMPORTED = ("npu_fusion_attention",)
 
 
 @functools.cache

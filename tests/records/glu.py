@@ -1,0 +1,38 @@
+import numpy as np
+import torch
+from expecttest import Expect
+
+from .base import BadCall, Call
+from .twin import Twin
+
+
+def swiglu(input, dim=-1):
+    gate, up = np.split(input.double().numpy(), 2, dim)
+    return torch.from_numpy(gate / (1 + np.exp(-gate)) * up)
+
+
+def bad_swiglu_calls():
+    x = torch.ones(3, 8)
+    yield BadCall(
+        Call(x.int()),
+        Expect(
+            """swiglu: input has dtype torch.int32, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+    yield BadCall(
+        Call(x, 0),
+        Expect("""swiglu: input has shape [3, 8], but the length of dim 0 must be even"""),
+    )
+    yield BadCall(
+        Call(x, 2),
+        Expect("""swiglu: dim is 2, but must be a dim of input, whose shape is [3, 8]"""),
+        IndexError,
+    )
+    yield BadCall(
+        Call(x[0, 0]),
+        Expect("""swiglu: dim is -1, but must be a dim of input, whose shape is []"""),
+        IndexError,
+    )
+
+
+RECORDS = [Twin("swiglu", swiglu, bad_swiglu_calls)]

@@ -5,6 +5,7 @@ import random
 import resource
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +60,15 @@ def _turn(run: Run) -> tuple[float, float]:
         run()
         times.append(time.perf_counter() - start)
     return statistics.median(times), (_page_faults() - faults) / len(times)
+
+
+def interleaved(runs: Sequence[Run], rounds: int) -> list[float]:
+    """The median time of each, over turns that they take in a random order."""
+    turns: list[list[float]] = [[] for _ in runs]
+    for _ in range(rounds):
+        for who in random.sample(range(len(runs)), len(runs)):
+            turns[who].append(_turn(runs[who])[0])
+    return [statistics.median(taken) for taken in turns]
 
 
 def measure(name: str, case: Case, rounds: int, skip: tuple[str, ...] = ()) -> Result:

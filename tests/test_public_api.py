@@ -84,6 +84,7 @@ float4_e2m1fn_x2 = 296
 fold_silu_div(graph_module)
 grouped_dequant(y, scale, group_list, *, out_dtype=None, group_list_type=0, padded=False)
 grouped_fake_quant(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
+grouped_matmul(x, weight, *, bias=None, scale=None, offset=None, antiquant_scale=None, antiquant_offset=None, per_token_scale=None, group_list=None, activation_input=None, activation_quant_scale=None, activation_quant_offset=None, split_item=0, group_type=None, group_list_type=0, act_type=0, tuning_config=None, output_dtype=None, x_dtype=None, weight_dtype=None, scale_dtype=None, per_token_scale_dtype=None)
 grouped_quant_max(x, scale, group_list, round_mode=None, dst_type=35, *, group_list_type=0, padded=False)
 hifloat8 = 290
 interleave_rope(x, cos, sin)
@@ -108,6 +109,7 @@ cann::argmin(Tensor x, int? dim=None, bool keepdim=False, *, ScalarType? out_dty
 cann::broadcast_to(Tensor x, SymInt[] shape) -> Tensor
 cann::div(Tensor x, Tensor divisor, *, ScalarType? out_dtype=None) -> Tensor
 cann::grouped_dequant(Tensor y, Tensor scale, Tensor group_list, *, ScalarType? out_dtype=None, int group_list_type=0, bool padded=False) -> Tensor
+cann::grouped_matmul(Tensor[] x, Tensor[] weight, *, Tensor[]? bias=None, Tensor[]? scale=None, Tensor[]? offset=None, Tensor[]? antiquant_scale=None, Tensor[]? antiquant_offset=None, Tensor[]? per_token_scale=None, Tensor? group_list=None, Tensor[]? activation_input=None, Tensor[]? activation_quant_scale=None, Tensor[]? activation_quant_offset=None, int? split_item=0, int? group_type=None, int? group_list_type=0, int? act_type=0, int[]? tuning_config=None, int? output_dtype=None, int? x_dtype=None, int? weight_dtype=None, int? scale_dtype=None, int? per_token_scale_dtype=None) -> Tensor[]
 cann::grouped_quant_max(Tensor x, Tensor scale, Tensor group_list, str? round_mode=None, int dst_type=35, *, int group_list_type=0, bool padded=False) -> (Tensor y, Tensor amax)
 cann::interleave_rope(Tensor x, Tensor cos, Tensor sin) -> Tensor
 cann::rms_norm(Tensor input, Tensor gamma, float epsilon=9.9999999999999995e-07) -> (Tensor, Tensor)

@@ -14,6 +14,7 @@ from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
 from .ops.div import div
 from .ops.grouped_dequant import grouped_dequant
+from .ops.grouped_matmul import grouped_matmul
 from .ops.grouped_quant_max import grouped_quant_max
 from .ops.interleave_rope import interleave_rope
 from .ops.rms_norm import rms_norm
@@ -49,6 +50,7 @@ __all__ = [
     "fold_silu_div",
     "grouped_dequant",
     "grouped_fake_quant",
+    "grouped_matmul",
     "grouped_quant_max",
     "hifloat8",
     "interleave_rope",

@@ -213,8 +213,8 @@ def define(record: PlainOp | Primitive) -> private.Op:
     if isinstance(record, PlainOp):
         _register_definition(library, record, "")
         for schema in record.overloads:
-            name = library.define(schema.partition("::")[2], tags=(torch.Tag.pt2_compliant_tag,))
-            _register_definition(library, record, name.partition(".")[2])
+            library.define(schema.partition("::")[2], tags=(torch.Tag.pt2_compliant_tag,))
+            _register_definition(library, record, schema.partition("(")[0].partition(".")[2])
         TWINS[record.torch_npu_op] = record
     else:
         _register_kernels(library, record)

@@ -34,7 +34,8 @@ def _register_overload(op: PlainOp, schema: str, chip: Chip) -> None:
     def compute(*args: Any, **kwargs: Any) -> Any:
         return op.compute(definition, op.bind(args, kwargs))
 
-    name = _public.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    name = schema.partition("(")[0]
+    _public.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     _on_host.define(schema)
     _on_host.impl(name, compute, "CPU")
     _public.impl(name, compute, "Meta")

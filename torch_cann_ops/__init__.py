@@ -17,6 +17,12 @@ from .ops.grouped_dequant import grouped_dequant
 from .ops.grouped_matmul import grouped_matmul
 from .ops.grouped_quant_max import grouped_quant_max
 from .ops.interleave_rope import interleave_rope
+from .ops.moe_finalize_routing import moe_finalize_routing
+from .ops.moe_gating_top_k import moe_gating_top_k
+from .ops.moe_gating_top_k_softmax import moe_gating_top_k_softmax
+from .ops.moe_re_routing import moe_re_routing
+from .ops.moe_token_permute import moe_token_permute
+from .ops.moe_token_unpermute import moe_token_unpermute
 from .ops.rms_norm import rms_norm
 from .ops.rotary_mul import rotary_mul
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
@@ -54,6 +60,12 @@ __all__ = [
     "grouped_quant_max",
     "hifloat8",
     "interleave_rope",
+    "moe_finalize_routing",
+    "moe_gating_top_k",
+    "moe_gating_top_k_softmax",
+    "moe_re_routing",
+    "moe_token_permute",
+    "moe_token_unpermute",
     "rms_norm",
     "rotary_mul",
     "scaling_problems",

@@ -1,0 +1,43 @@
+"""What the mixture-of-experts ops share.
+
+A *pair* is a token with one of the k experts that it chose. Pairs are numbered token by token.
+"""
+
+import torch
+from torch import Tensor
+
+
+def widen(x: Tensor) -> Tensor:
+    """In the dtype that arithmetic is done in."""
+    return x if x.dtype == torch.float64 else x.float()
+
+
+def inverse(permutation: Tensor) -> Tensor:
+    places = torch.arange(permutation.shape[0], device=permutation.device)
+    return places.scatter(0, permutation, places)
+
+
+def top_k(scores: Tensor, k: int) -> Tensor:
+    """The indices of the k best in the last dim, ranked in float32, the lowest first among equals.
+
+    ``topk`` leaves the order of equals open, and a stable sort takes several times as long.
+    """
+    bits = scores.detach().float().view(torch.int32)
+    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # integers in the order of the floats
+    count = scores.shape[-1]
+    keys = torch.arange(0, -count, -1, device=scores.device).add(ordered, alpha=count)
+    return keys.topk(k).indices
+
+
+def rows_at(rows: Tensor, index: Tensor) -> Tensor:
+    """[tokens, k, hidden] from a [tokens, k] index. One that is out of range gives any row."""
+    if rows.shape[0] == 0:
+        rows = torch.nn.functional.pad(rows, (0, 0, 0, 1))
+    taken = rows.index_select(0, index.clamp(0, rows.shape[0] - 1).flatten())
+    return taken.view(*index.shape, rows.shape[1])
+
+
+def weighted_sum(rows: Tensor, weights: Tensor | None) -> Tensor:
+    """Each token's [k, hidden] rows, summed in float32 or float64."""
+    rows = widen(rows)
+    return rows.sum(1) if weights is None else (weights.to(rows.dtype)[:, None] @ rows)[:, 0]

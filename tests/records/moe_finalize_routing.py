@@ -43,23 +43,80 @@ def changed(**changes):
 
 
 def bad_calls():
-    yield BadCall(changed(mode=4), Expect("""moe_finalize_routing: drop_pad_mode is 4, but must be 0, 1, 2 or 3"""))
-    yield BadCall(changed(mode=3), Expect("""moe_finalize_routing: expanded_permuted_rows has shape [4, 8], but must have [experts, capacity, hidden]"""))
-    yield BadCall(changed(index=torch.arange(4)), Expect("""moe_finalize_routing: expanded_src_to_dst_row has dtype torch.int64, but must be torch.int32"""))
-    yield BadCall(changed(scales=torch.ones(3, 2)), Expect("""moe_finalize_routing: expanded_src_to_dst_row has 4 elements, but must have 2 for each of 3 tokens"""))
+    yield BadCall(
+        changed(mode=4),
+        Expect("""moe_finalize_routing: drop_pad_mode is 4, but must be 0, 1, 2 or 3"""),
+    )
+    yield BadCall(
+        changed(mode=3),
+        Expect(
+            """moe_finalize_routing: expanded_permuted_rows has shape [4, 8], but must have [experts, capacity, hidden]"""
+        ),
+    )
+    yield BadCall(
+        changed(index=torch.arange(4)),
+        Expect(
+            """moe_finalize_routing: expanded_src_to_dst_row has dtype torch.int64, but must be torch.int32"""
+        ),
+    )
+    yield BadCall(
+        changed(scales=torch.ones(3, 2)),
+        Expect(
+            """moe_finalize_routing: expanded_src_to_dst_row has 4 elements, but must have 2 for each of 3 tokens"""
+        ),
+    )
     yield BadCall(changed(k=4), Expect("""moe_finalize_routing: k is 4, but must be 2"""))
-    yield BadCall(changed(scales=None, k=0), Expect("""moe_finalize_routing: k is 0, but must be at least 1"""))
-    yield BadCall(changed(scales=None, k=3), Expect("""moe_finalize_routing: expanded_src_to_dst_row has 4 elements, but must have 3 for each of 1 tokens"""))
-    yield BadCall(changed(skip1=torch.ones(2, 8).half()), Expect("""moe_finalize_routing: skip1 has dtype torch.float16, but must be torch.float32"""))
-    yield BadCall(changed(skip2=torch.ones(1, 8)), Expect("""moe_finalize_routing: skip2 has shape [1, 8], but must have [2, 8]"""))
-    yield BadCall(changed(bias=torch.ones(2, 8)), Expect("""moe_finalize_routing: export_for_source_row is None, but bias needs it"""))
-    yield BadCall(changed(experts=int32([0, 1])), Expect("""moe_finalize_routing: export_for_source_row has shape [2], but must have [2, 2]"""))
+    yield BadCall(
+        changed(scales=None, k=0),
+        Expect("""moe_finalize_routing: k is 0, but must be at least 1"""),
+    )
+    yield BadCall(
+        changed(scales=None, k=3),
+        Expect(
+            """moe_finalize_routing: expanded_src_to_dst_row has 4 elements, but must have 3 for each of 1 tokens"""
+        ),
+    )
+    yield BadCall(
+        changed(skip1=torch.ones(2, 8).half()),
+        Expect(
+            """moe_finalize_routing: skip1 has dtype torch.float16, but must be torch.float32"""
+        ),
+    )
+    yield BadCall(
+        changed(skip2=torch.ones(1, 8)),
+        Expect("""moe_finalize_routing: skip2 has shape [1, 8], but must have [2, 8]"""),
+    )
+    yield BadCall(
+        changed(bias=torch.ones(2, 8)),
+        Expect("""moe_finalize_routing: export_for_source_row is None, but bias needs it"""),
+    )
+    yield BadCall(
+        changed(experts=int32([0, 1])),
+        Expect(
+            """moe_finalize_routing: export_for_source_row has shape [2], but must have [2, 2]"""
+        ),
+    )
 
 
 def bad_values():
-    yield BadCall(changed(index=int32([0, 1, 4, 3])), Expect("""moe_finalize_routing: expanded_src_to_dst_row[2] is 4, but must be the index of a row, or -1 for one that was dropped"""))
-    yield BadCall(changed(index=int32([0, -2, 2, 3])), Expect("""moe_finalize_routing: expanded_src_to_dst_row[1] is -2, but must be the index of a row, or -1 for one that was dropped"""))
-    yield BadCall(changed(bias=torch.ones(2, 8), experts=int32([[0, 1], [2, 0]])), Expect("""moe_finalize_routing: export_for_source_row[1, 0] is 2, but must index a row of bias"""))
+    yield BadCall(
+        changed(index=int32([0, 1, 4, 3])),
+        Expect(
+            """moe_finalize_routing: expanded_src_to_dst_row[2] is 4, but must be the index of a row, or -1 for one that was dropped"""
+        ),
+    )
+    yield BadCall(
+        changed(index=int32([0, -2, 2, 3])),
+        Expect(
+            """moe_finalize_routing: expanded_src_to_dst_row[1] is -2, but must be the index of a row, or -1 for one that was dropped"""
+        ),
+    )
+    yield BadCall(
+        changed(bias=torch.ones(2, 8), experts=int32([[0, 1], [2, 0]])),
+        Expect(
+            """moe_finalize_routing: export_for_source_row[1, 0] is 2, but must index a row of bias"""
+        ),
+    )
 
 
 RECORD = Twin("moe_finalize_routing", reference, bad_calls, edges, make_bad_values=bad_values)

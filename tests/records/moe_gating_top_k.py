@@ -41,25 +41,79 @@ def edges():
 
 def bad_calls():
     x, ids = torch.ones(2, 8), int32([0, 1])
-    yield BadCall(Call(x[None], 2), Expect("""moe_gating_top_k: x has shape [1, 2, 8], but must have [tokens, experts]"""))
-    yield BadCall(Call(x.bfloat16(), 2, bias=x[0]), Expect("""moe_gating_top_k: bias has dtype torch.float32, but must be torch.bfloat16"""))
-    yield BadCall(Call(x, 2, bias=x), Expect("""moe_gating_top_k: bias has shape [2, 8], but must have [8]"""))
-    yield BadCall(Call(x, 0), Expect("""moe_gating_top_k: k is 0, but must be from 1 to 8, the number of experts in k_group groups"""))
-    yield BadCall(Call(x, 3, group_count=4), Expect("""moe_gating_top_k: k is 3, but must be from 1 to 2, the number of experts in k_group groups"""))
-    yield BadCall(Call(x, 2, group_count=3), Expect("""moe_gating_top_k: group_count is 3, but must divide the 8 experts"""))
-    yield BadCall(Call(x, 2, group_count=2, k_group=3), Expect("""moe_gating_top_k: k_group is 3, but must be from 1 to 2, which is group_count"""))
-    yield BadCall(Call(x, 2, group_select_mode=2), Expect("""moe_gating_top_k: group_select_mode is 2, but must be 0 or 1"""))
-    yield BadCall(Call(x, 1, group_count=8, group_select_mode=1), Expect("""moe_gating_top_k: group_select_mode is 1, but that needs 2 or more experts in a group"""))
-    yield BadCall(Call(x, 2, input_ids=ids), Expect("""moe_gating_top_k: one of input_ids and tid2eid is None, but each needs the other"""))
-    yield BadCall(Call(x, 3, input_ids=ids, tid2eid=ids[None]), Expect("""moe_gating_top_k: tid2eid has shape [1, 2], but must have [vocabulary, 3]"""))
-    yield BadCall(Call(x, 2, renorm=1), Expect("""moe_gating_top_k: renorm is 1, but this twin implements only 0"""), NotImplementedError)
-    yield BadCall(Call(x, 2, norm_type=2), Expect("""moe_gating_top_k: norm_type is 2, but this twin implements only 0 or 1"""), NotImplementedError)
+    yield BadCall(
+        Call(x[None], 2),
+        Expect("""moe_gating_top_k: x has shape [1, 2, 8], but must have [tokens, experts]"""),
+    )
+    yield BadCall(
+        Call(x.bfloat16(), 2, bias=x[0]),
+        Expect("""moe_gating_top_k: bias has dtype torch.float32, but must be torch.bfloat16"""),
+    )
+    yield BadCall(
+        Call(x, 2, bias=x), Expect("""moe_gating_top_k: bias has shape [2, 8], but must have [8]""")
+    )
+    yield BadCall(
+        Call(x, 0),
+        Expect(
+            """moe_gating_top_k: k is 0, but must be from 1 to 8, the number of experts in k_group groups"""
+        ),
+    )
+    yield BadCall(
+        Call(x, 3, group_count=4),
+        Expect(
+            """moe_gating_top_k: k is 3, but must be from 1 to 2, the number of experts in k_group groups"""
+        ),
+    )
+    yield BadCall(
+        Call(x, 2, group_count=3),
+        Expect("""moe_gating_top_k: group_count is 3, but must divide the 8 experts"""),
+    )
+    yield BadCall(
+        Call(x, 2, group_count=2, k_group=3),
+        Expect("""moe_gating_top_k: k_group is 3, but must be from 1 to 2, which is group_count"""),
+    )
+    yield BadCall(
+        Call(x, 2, group_select_mode=2),
+        Expect("""moe_gating_top_k: group_select_mode is 2, but must be 0 or 1"""),
+    )
+    yield BadCall(
+        Call(x, 1, group_count=8, group_select_mode=1),
+        Expect(
+            """moe_gating_top_k: group_select_mode is 1, but that needs 2 or more experts in a group"""
+        ),
+    )
+    yield BadCall(
+        Call(x, 2, input_ids=ids),
+        Expect(
+            """moe_gating_top_k: one of input_ids and tid2eid is None, but each needs the other"""
+        ),
+    )
+    yield BadCall(
+        Call(x, 3, input_ids=ids, tid2eid=ids[None]),
+        Expect("""moe_gating_top_k: tid2eid has shape [1, 2], but must have [vocabulary, 3]"""),
+    )
+    yield BadCall(
+        Call(x, 2, renorm=1),
+        Expect("""moe_gating_top_k: renorm is 1, but this twin implements only 0"""),
+        NotImplementedError,
+    )
+    yield BadCall(
+        Call(x, 2, norm_type=2),
+        Expect("""moe_gating_top_k: norm_type is 2, but this twin implements only 0 or 1"""),
+        NotImplementedError,
+    )
 
 
 def bad_values():
     x, table = torch.ones(1, 8), int32([[0, 8]])
-    yield BadCall(Call(x, 2, input_ids=int32([1]), tid2eid=table), Expect("""moe_gating_top_k: input_ids[0] is 1, but must index a row of tid2eid"""))
-    yield BadCall(Call(x, 2, input_ids=int32([0]), tid2eid=table), Expect("""moe_gating_top_k: tid2eid[input_ids][0, 1] is 8, but must index a column of x"""))
+    yield BadCall(
+        Call(x, 2, input_ids=int32([1]), tid2eid=table),
+        Expect("""moe_gating_top_k: input_ids[0] is 1, but must index a row of tid2eid"""),
+    )
+    yield BadCall(
+        Call(x, 2, input_ids=int32([0]), tid2eid=table),
+        Expect("""moe_gating_top_k: tid2eid[input_ids][0, 1] is 8, but must index a column of x"""),
+    )
 
 
 RECORD = Twin(

@@ -30,12 +30,38 @@ def edges():
 
 def bad_calls():
     x = torch.ones(2, 4)
-    yield BadCall(Call(x.long()), Expect("""moe_gating_top_k_softmax: x has dtype torch.int64, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""))
-    yield BadCall(Call(x[0]), Expect("""moe_gating_top_k_softmax: x has shape [4], but must have [tokens, experts]"""))
-    yield BadCall(Call(x[None, None]), Expect("""moe_gating_top_k_softmax: x has shape [1, 1, 2, 4], but must have [batch, tokens, experts]"""))
-    yield BadCall(Call(x, x.bool()), Expect("""moe_gating_top_k_softmax: finished has shape [2, 4], but must have [2]"""))
-    yield BadCall(Call(x, x[:, 0]), Expect("""moe_gating_top_k_softmax: finished has dtype torch.float32, but must be torch.bool"""))
-    yield BadCall(Call(x, k=5), Expect("""moe_gating_top_k_softmax: k is 5, but must be from 0 to 4, the number of experts"""))
+    yield BadCall(
+        Call(x.long()),
+        Expect(
+            """moe_gating_top_k_softmax: x has dtype torch.int64, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+    yield BadCall(
+        Call(x[0]),
+        Expect("""moe_gating_top_k_softmax: x has shape [4], but must have [tokens, experts]"""),
+    )
+    yield BadCall(
+        Call(x[None, None]),
+        Expect(
+            """moe_gating_top_k_softmax: x has shape [1, 1, 2, 4], but must have [batch, tokens, experts]"""
+        ),
+    )
+    yield BadCall(
+        Call(x, x.bool()),
+        Expect("""moe_gating_top_k_softmax: finished has shape [2, 4], but must have [2]"""),
+    )
+    yield BadCall(
+        Call(x, x[:, 0]),
+        Expect(
+            """moe_gating_top_k_softmax: finished has dtype torch.float32, but must be torch.bool"""
+        ),
+    )
+    yield BadCall(
+        Call(x, k=5),
+        Expect(
+            """moe_gating_top_k_softmax: k is 5, but must be from 0 to 4, the number of experts"""
+        ),
+    )
 
 
 RECORD = Twin("moe_gating_top_k_softmax", reference, bad_calls, edges)

@@ -17,12 +17,35 @@ def reference(tokens, indices, num_out_tokens=None):
 
 def bad_calls():
     x, indices = torch.ones(3, 8), int32([[0, 1]] * 3)
-    yield BadCall(Call(x[None], indices), Expect("""moe_token_permute: tokens has shape [1, 3, 8], but must have [tokens, hidden]"""))
-    yield BadCall(Call(x, indices.float()), Expect("""moe_token_permute: indices has dtype torch.float32, but must be torch.int64 or torch.int32"""))
-    yield BadCall(Call(x, indices.T), Expect("""moe_token_permute: indices has shape [2, 3], but must have [3, k]"""))
-    yield BadCall(Call(x, indices.flatten()), Expect("""moe_token_permute: indices has shape [6], but must have [3]"""))
-    yield BadCall(Call(x, indices, -7), Expect("""moe_token_permute: num_out_tokens is -7, but there are only 6 rows to leave out"""))
-    yield BadCall(Call(x, indices, None, True), Expect("""moe_token_permute: padded_mode is True, but this twin implements only False"""), NotImplementedError)
+    yield BadCall(
+        Call(x[None], indices),
+        Expect("""moe_token_permute: tokens has shape [1, 3, 8], but must have [tokens, hidden]"""),
+    )
+    yield BadCall(
+        Call(x, indices.float()),
+        Expect(
+            """moe_token_permute: indices has dtype torch.float32, but must be torch.int64 or torch.int32"""
+        ),
+    )
+    yield BadCall(
+        Call(x, indices.T),
+        Expect("""moe_token_permute: indices has shape [2, 3], but must have [3, k]"""),
+    )
+    yield BadCall(
+        Call(x, indices.flatten()),
+        Expect("""moe_token_permute: indices has shape [6], but must have [3]"""),
+    )
+    yield BadCall(
+        Call(x, indices, -7),
+        Expect(
+            """moe_token_permute: num_out_tokens is -7, but there are only 6 rows to leave out"""
+        ),
+    )
+    yield BadCall(
+        Call(x, indices, None, True),
+        Expect("""moe_token_permute: padded_mode is True, but this twin implements only False"""),
+        NotImplementedError,
+    )
 
 
 RECORD = Twin("moe_token_permute", reference, bad_calls)

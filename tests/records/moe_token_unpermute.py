@@ -26,17 +26,54 @@ def edges():
 
 def bad_calls():
     x, index, probs = torch.ones(4, 8), int32([0, 1, 2, 3]), torch.ones(2, 2)
-    yield BadCall(Call(x.char(), index), Expect("""moe_token_unpermute: permuted_tokens has dtype torch.int8, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""))
-    yield BadCall(Call(x, index.long()), Expect("""moe_token_unpermute: sorted_indices has dtype torch.int64, but must be torch.int32"""))
-    yield BadCall(Call(x, index.view(2, 2), probs), Expect("""moe_token_unpermute: sorted_indices has shape [2, 2], but must have [tokens * k]"""))
-    yield BadCall(Call(x, index, probs.flatten()), Expect("""moe_token_unpermute: probs has shape [4], but must have [tokens, k]"""))
-    yield BadCall(Call(x, index, probs[:1]), Expect("""moe_token_unpermute: probs has shape [1, 2], but must have as many elements as sorted_indices, 4"""))
-    yield BadCall(Call(x, index, probs, True), Expect("""moe_token_unpermute: padded_mode is True, but this twin implements only False"""), NotImplementedError)
+    yield BadCall(
+        Call(x.char(), index),
+        Expect(
+            """moe_token_unpermute: permuted_tokens has dtype torch.int8, but must be torch.float32, torch.bfloat16, torch.float16 or torch.float64"""
+        ),
+    )
+    yield BadCall(
+        Call(x, index.long()),
+        Expect(
+            """moe_token_unpermute: sorted_indices has dtype torch.int64, but must be torch.int32"""
+        ),
+    )
+    yield BadCall(
+        Call(x, index.view(2, 2), probs),
+        Expect(
+            """moe_token_unpermute: sorted_indices has shape [2, 2], but must have [tokens * k]"""
+        ),
+    )
+    yield BadCall(
+        Call(x, index, probs.flatten()),
+        Expect("""moe_token_unpermute: probs has shape [4], but must have [tokens, k]"""),
+    )
+    yield BadCall(
+        Call(x, index, probs[:1]),
+        Expect(
+            """moe_token_unpermute: probs has shape [1, 2], but must have as many elements as sorted_indices, 4"""
+        ),
+    )
+    yield BadCall(
+        Call(x, index, probs, True),
+        Expect("""moe_token_unpermute: padded_mode is True, but this twin implements only False"""),
+        NotImplementedError,
+    )
 
 
 def bad_values():
-    yield BadCall(Call(torch.ones(2, 8), int32([0, 2])), Expect("""moe_token_unpermute: sorted_indices[1] is 2, but must be the index of a row, or -1 where probs is 0"""))
-    yield BadCall(Call(torch.ones(2, 8), int32([-1, 0]), torch.ones(1, 2)), Expect("""moe_token_unpermute: sorted_indices[0] is -1, but must be the index of a row, or -1 where probs is 0"""))
+    yield BadCall(
+        Call(torch.ones(2, 8), int32([0, 2])),
+        Expect(
+            """moe_token_unpermute: sorted_indices[1] is 2, but must be the index of a row, or -1 where probs is 0"""
+        ),
+    )
+    yield BadCall(
+        Call(torch.ones(2, 8), int32([-1, 0]), torch.ones(1, 2)),
+        Expect(
+            """moe_token_unpermute: sorted_indices[0] is -1, but must be the index of a row, or -1 where probs is 0"""
+        ),
+    )
 
 
 RECORD = Twin("moe_token_unpermute", reference, bad_calls, edges, make_bad_values=bad_values)

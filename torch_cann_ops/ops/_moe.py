@@ -6,10 +6,7 @@ A *pair* is a token with one of the k experts that it chose. Pairs are numbered 
 import torch
 from torch import Tensor
 
-
-def widen(x: Tensor) -> Tensor:
-    """In the dtype that arithmetic is done in."""
-    return x if x.dtype == torch.float64 else x.float()
+from ._floats import widened
 
 
 def inverse(permutation: Tensor) -> Tensor:
@@ -39,5 +36,5 @@ def rows_at(rows: Tensor, index: Tensor) -> Tensor:
 
 def weighted_sum(rows: Tensor, weights: Tensor | None) -> Tensor:
     """Each token's [k, hidden] rows, summed in float32 or float64."""
-    rows = widen(rows)
+    rows = widened(rows)
     return rows.sum(1) if weights is None else (weights.to(rows.dtype)[:, None] @ rows)[:, 0]

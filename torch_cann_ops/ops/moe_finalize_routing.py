@@ -13,7 +13,8 @@ from ..samples.calls import Call, Case
 from ..samples.moe import choices, places
 from ..samples.tensors import LARGE, random_values
 from ..samples.tolerance import Tolerance
-from ._moe import rows_at, weighted_sum, widen
+from ._floats import widened
+from ._moe import rows_at, weighted_sum
 
 
 def _limits(
@@ -120,7 +121,7 @@ def moe_finalize_routing(
     if bias is not None and (experts := export_for_source_row) is not None:
         valid = dropped | ((experts >= 0) & (experts < bias.shape[0]))
         require_values(OP, "export_for_source_row", experts, valid, "must index a row of bias")
-        terms = widen(terms) + rows_at(bias, experts)
+        terms = widened(terms) + rows_at(bias, experts)
     total = weighted_sum(terms.masked_fill_(dropped[..., None], 0), scales)
     for skip in (skip1, skip2):
         total = total if skip is None else total + skip

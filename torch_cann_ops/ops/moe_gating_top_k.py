@@ -14,7 +14,8 @@ from ..samples.calls import Call, Case
 from ..samples.moe import choices, distinct_logits
 from ..samples.tensors import random_values
 from ..samples.tolerance import Tolerance
-from ._moe import top_k, widen
+from ._floats import widened
+from ._moe import top_k
 
 _SIGMOID = 1
 
@@ -134,7 +135,7 @@ def moe_gating_top_k(
         >>> moe_gating_top_k(torch.zeros(1, 4), 2, bias=torch.arange(4.0), norm_type=1)[:2]
         (tensor([[0.5000, 0.5000]]), tensor([[3, 2]], dtype=torch.int32))
     """
-    scores = widen(x).sigmoid() if norm_type == _SIGMOID else widen(x).softmax(-1)
+    scores = widened(x).sigmoid() if norm_type == _SIGMOID else widened(x).softmax(-1)
     if input_ids is not None and tid2eid is not None:
         valid = (input_ids >= 0) & (input_ids < tid2eid.shape[0])
         require_values(OP, "input_ids", input_ids, valid, "must index a row of tid2eid")

@@ -10,7 +10,8 @@ from ..routing import tables
 from ..samples.calls import Call, Case
 from ..samples.moe import distinct_logits
 from ..samples.tolerance import Tolerance
-from ._moe import top_k, widen
+from ._floats import widened
+from ._moe import top_k
 
 
 def _samples() -> Iterator[Call]:
@@ -64,7 +65,7 @@ def moe_gating_top_k_softmax(
         >>> moe_gating_top_k_softmax(torch.tensor([[1.0, 6.0, 3.0]]).log(), k=2)[:2]
         (tensor([[0.6000, 0.3000]]), tensor([[1, 2]], dtype=torch.int32))
     """
-    scores = widen(x).softmax(-1)
+    scores = widened(x).softmax(-1)
     experts = top_k(scores, k)
     weights = scores.gather(-1, experts).to(x.dtype)
     if finished is not None:

@@ -13,6 +13,8 @@ from .ops.apply_rotary_pos_emb import apply_rotary_pos_emb
 from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
 from .ops.div import div
+from .ops.fusion_attention import fusion_attention
+from .ops.fusion_attention_grad import fusion_attention_grad
 from .ops.grouped_dequant import grouped_dequant
 from .ops.grouped_matmul import grouped_matmul
 from .ops.grouped_quant_max import grouped_quant_max
@@ -54,6 +56,8 @@ __all__ = [
     "explain",
     "float4_e2m1fn_x2",
     "fold_silu_div",
+    "fusion_attention",
+    "fusion_attention_grad",
     "grouped_dequant",
     "grouped_fake_quant",
     "grouped_matmul",

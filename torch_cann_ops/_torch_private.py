@@ -19,6 +19,9 @@ from torch.utils import _python_dispatch
 Op = torch._ops.OpOverload
 Packet = torch._ops.OpOverloadPacket
 to_copy = torch.ops.aten._to_copy.default
+#: The kernels behind ``scaled_dot_product_attention``, which hides their log-sum-exp.
+cpu_attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+cpu_attention_backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
 
 #: What ``F.silu`` calls, and a graph may record instead.
 builtin_silu = torch._C._nn.silu

@@ -34,16 +34,32 @@ def _register_overload(op: PlainOp, schema: str, chip: Chip) -> None:
     def compute(*args: Any, **kwargs: Any) -> Any:
         return op.compute(definition, op.bind(args, kwargs))
 
+    @private.hide_from_dynamo
+    def compute_with_dropout(*args: Any, **kwargs: Any) -> Any:
+        arguments = op.bind(args, kwargs)
+        if arguments["keep_prob"] < 1:
+            arguments["seed"], arguments["offset"] = _draw_seed(op), 0
+        return op.compute(definition, arguments)
+
     name = schema.partition("(")[0]
     _public.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     _on_host.define(schema)
-    _on_host.impl(name, compute, "CPU")
+    _on_host.impl(name, compute_with_dropout if op.repeat else compute, "CPU")
     _public.impl(name, compute, "Meta")
     _native.register_kernel(f"npu::{name}", substitute=f"npu_twin::{name}")
     if not op.in_place:
         packet, overload = getattr(torch.ops.npu, op.torch_npu_op), name.partition(".")[2]
         kernel = functools.partial(_differentiate, op, getattr(packet, overload or "default"))
         _public.impl(name, kernel, "AutogradPrivateUse1")
+
+
+def _draw_seed(op: PlainOp) -> int:
+    """From the device's generator. torch_npu does so even when the caller gives a seed."""
+    if _native.is_capturing():
+        raise RuntimeError(
+            f"{op.torch_npu_op}: keep_prob is below 1, but a graph cannot capture the op's dropout"
+        )
+    return int(torch.randint(1, 2**62, (), generator=_native.host_generator(), device="cpu"))
 
 
 def _register_backward(op: PlainOp, chip: Chip) -> None:

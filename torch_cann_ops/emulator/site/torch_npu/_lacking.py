@@ -10,9 +10,6 @@ from typing import NoReturn
 
 import torch
 
-# transformers imports these with every model, so if we lack one, it raises only when called.
-_ALWAYS_IMPORTED = ("npu_fusion_attention",)
-
 
 @functools.cache
 def real_names() -> dict[str, list[str]]:
@@ -29,8 +26,6 @@ def is_op(name: str) -> bool:
 def op_or_error(name: str) -> object:
     if is_op(name):
         return getattr(torch.ops.npu, name)
-    if name in _ALWAYS_IMPORTED:
-        return functools.partial(_not_implemented, f"torch_npu.{name}")
     _no_attribute("torch_npu", name)
 
 
@@ -45,10 +40,6 @@ def _no_attribute(module: str, name: str) -> NoReturn:
     if name in real_names().get(module, ()):
         raise AttributeError(_message(f"{module}.{name}"))
     raise AttributeError(f"module {module!r} of the emulated card has no attribute {name!r}")
-
-
-def _not_implemented(name: str, /, *args: object, **kwargs: object) -> NoReturn:
-    raise NotImplementedError(_message(name))
 
 
 def _message(name: str) -> str:

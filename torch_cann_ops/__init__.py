@@ -29,6 +29,7 @@ from .ops.rms_norm import rms_norm
 from .ops.rotary_mul import rotary_mul
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
 from .ops.swiglu import swiglu
+from .recipes import fake_quant, fake_quant_linears
 from .rewrite import backend, fold_silu_div
 from .routing.auditing import Report
 from .routing.routes import Route
@@ -54,6 +55,8 @@ __all__ = [
     "div",
     "emulate",
     "explain",
+    "fake_quant",
+    "fake_quant_linears",
     "float4_e2m1fn_x2",
     "fold_silu_div",
     "fusion_attention",

@@ -43,7 +43,7 @@ def grouped_fake_quant(
         y, scale, group_list, out_dtype=x.dtype, group_list_type=group_list_type, padded=padded
     )
     mask = _rows_in_groups(x, group_list, group_list_type) if padded else None
-    return straight_through(x, x_hat, mask), amax
+    return straight_through("grouped_fake_quant", x, x_hat, mask), amax
 
 
 def _rows_in_groups(x: Tensor, group_list: Tensor, group_list_type: int) -> Tensor:

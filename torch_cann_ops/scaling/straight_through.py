@@ -18,7 +18,7 @@ def is_exporting() -> bool:
     return torch.compiler.is_exporting()
 
 
-def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+def straight_through(caller: str, x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
     """The bits of ``value``, with the derivative of ``x`` where ``mask`` holds and 0 elsewhere."""
     result: Tensor
     if is_exporting():
@@ -32,7 +32,7 @@ def straight_through(x: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
             return result
         if functionalize_active():
             raise RuntimeError(
-                "grouped_fake_quant: torch.func.functionalize is not supported, as it would drop "
+                f"{caller}: torch.func.functionalize is not supported, as it would drop "
                 "the straight-through gradient. Use torch.compile or torch.export"
             )
     # Dynamo cannot trace a custom jvp, and nested forward-mode transforms do not see through one.

@@ -80,6 +80,8 @@ decomposition_table()
 div(x, divisor, *, out_dtype=None)
 emulate(soc, *, devices=1, lenient=False)
 explain(op, dtype, soc)
+fake_quant(x, dst_type, granularity='row', *, amax_target=None)
+fake_quant_linears(model, weights=None, activations=None)
 float4_e2m1fn_x2 = 296
 fold_silu_div(graph_module)
 fusion_attention(query, key, value, head_num, input_layout, pse=None, padding_mask=None, atten_mask=None, scale=1.0, keep_prob=1.0, pre_tockens=2147483647, next_tockens=2147483647, inner_precise=0, prefix=None, actual_seq_qlen=None, actual_seq_kvlen=None, sparse_mode=0, gen_mask_parallel=True, sync=False, softmax_layout='', sink=None, dropout_mask=None, seed=0, offset=0)

@@ -13,6 +13,8 @@ from .ops.apply_rotary_pos_emb import apply_rotary_pos_emb
 from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
 from .ops.div import div
+from .ops.fused_infer_attention_score import fused_infer_attention_score
+from .ops.fused_infer_attention_score_v2 import fused_infer_attention_score_v2
 from .ops.fusion_attention import fusion_attention
 from .ops.fusion_attention_grad import fusion_attention_grad
 from .ops.grouped_dequant import grouped_dequant
@@ -59,6 +61,8 @@ __all__ = [
     "fake_quant_linears",
     "float4_e2m1fn_x2",
     "fold_silu_div",
+    "fused_infer_attention_score",
+    "fused_infer_attention_score_v2",
     "fusion_attention",
     "fusion_attention_grad",
     "grouped_dequant",

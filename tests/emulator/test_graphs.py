@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 
 def test_a_decoding_step_replays_on_new_inputs():
@@ -61,6 +62,29 @@ def test_a_training_step_has_no_effect_until_it_is_replayed():
         x.normal_()
         graph.replay()
         assert_close(loss, twin_step())
+
+
+def test_replays_draw_what_eager_calls_would():
+    def step():
+        y = checkpoint(lambda x: F.dropout(x).square(), x, use_reentrant=False)
+        noise = torch.rand(4, device="npu", generator=own)
+        return y.detach(), torch.autograd.grad(y.sum(), x)[0], noise
+
+    def seed():
+        torch.manual_seed(1), own.manual_seed(2)
+
+    x, own = torch.ones(64, device="npu", requires_grad=True), torch.Generator("npu")
+    seed()
+    expected, graph = [step(), step()], torch.npu.NPUGraph()
+    seed()
+    graph.register_generator_state(own)
+    with torch.npu.graph(graph):
+        results = step()
+        with pytest.raises(RuntimeError, match="change the seed from 1 to 5"):
+            torch.npu.manual_seed(5)
+    for each in expected:
+        graph.replay()
+        assert_close(results, each)
 
 
 def test_what_a_graph_holds_fixed():

@@ -47,8 +47,23 @@ def run_or_capture(step: Step) -> None:
         step()
 
 
+def set_generator(generator: torch.Generator, seed: int, offset: int) -> None:
+    """A graph draws from wherever its generator then is, so it holds only the offset's change."""
+    if _native.is_capturing():
+        if seed != generator.initial_seed():
+            raise RuntimeError(
+                f"Cannot change the seed from {generator.initial_seed()} to {seed} while a graph "
+                "is being captured."
+            )
+        change = offset - generator.get_offset()
+        _steps.append(lambda: generator.set_offset(generator.get_offset() + change))
+    generator.manual_seed(seed).set_offset(offset)
+
+
 class NPUGraph:
     def __init__(self) -> None:
+        self._generators = list(map(_native.default_generator, range(_native.device_count())))
+        self._offsets: list[int] = []  # Of those generators, before the capture.
         self._steps: list[Step] | None = None
         self._capturing: list[Step] | None = None
         self._pool = graph_pool_handle()
@@ -65,13 +80,19 @@ class NPUGraph:
                 "NPU graphs must be captured on a non-default stream. torch.npu.graph sets one."
             )
         self._capturing = _begin()
+        self._offsets = [generator.get_offset() for generator in self._generators]
         self._pool = pool or self._pool
 
     def capture_end(self) -> None:
         if self._capturing is None:
             raise RuntimeError("NPUGraph.capture_end was called without capture_begin.")
         _end()
+        for generator, offset in zip(self._generators, self._offsets, strict=False):
+            generator.set_offset(offset)
         self._steps, self._capturing = self._capturing, None
+
+    def register_generator_state(self, generator: torch.Generator) -> None:
+        self._generators.append(generator)
 
     def replay(self) -> None:
         if self._steps is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from torch_cann_ops.emulator import _native
+from torch_cann_ops.emulator import _native, graphs
 
 from . import utils
 from .utils import Device
@@ -31,7 +31,8 @@ def get_rng_state_all() -> list[Tensor]:
 
 
 def set_rng_state(new_state: Tensor, device: Device = "npu") -> None:
-    _generator(device).set_state(new_state)
+    wanted = torch.Generator("npu").set_state(new_state)
+    graphs.set_generator(_generator(device), wanted.initial_seed(), wanted.get_offset())
 
 
 def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
@@ -41,12 +42,12 @@ def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
 
 def manual_seed(seed: int) -> None:
     if utils.is_available():
-        _generator().manual_seed(int(seed))
+        graphs.set_generator(_generator(), int(seed), 0)
 
 
 def manual_seed_all(seed: int) -> None:
     for generator in default_generators:
-        generator.manual_seed(int(seed))
+        graphs.set_generator(generator, int(seed), 0)
 
 
 def seed() -> None:

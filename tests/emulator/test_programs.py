@@ -14,7 +14,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 @pytest.mark.parametrize(
     "checks",
     [
-        "collectives point_to_point captured groups ddp fsdp2",
+        "collectives shapes_and_dtypes sync_batch_norm point_to_point captured groups ddp fsdp2",
         pytest.param("fsdp1 tensor_parallel_and_checkpoint", marks=pytest.mark.exhaustive),
     ],
 )

@@ -53,6 +53,39 @@ def collectives():
     dist.barrier()
 
 
+def shapes_and_dtypes():
+    stacked = torch.empty(2, 3, device="npu")
+    dist.all_gather_into_tensor(stacked, npu(*[RANK] * 3))
+    assert stacked.tolist() == [[0] * 3, [1] * 3]
+    dist.reduce_scatter_tensor(row := npu(0, 0, 0), stacked)
+    assert row.tolist() == [2 * RANK] * 3
+    with pytest.raises(RuntimeError, match="must be contiguous"):
+        dist.all_gather_into_tensor(stacked.t(), row)
+    for dtype in (torch.int16, torch.float8_e4m3fn, torch.bool, torch.float64):
+        dist.broadcast(x := npu(RANK, dtype=dtype), 1)
+        assert x.cpu().item() == 1
+    with pytest.raises(RuntimeError, match="allreduce: Unsupported data type at::kDouble"):
+        dist.all_reduce(x)
+
+
+def sync_batch_norm():
+    torch.manual_seed(0)
+    alone, batch, weights = torch.nn.BatchNorm1d(3), *torch.randn(2, 5, 3, 4)
+    torch.nn.init.normal_(alone.weight), torch.nn.init.normal_(alone.bias)
+    synced = torch.nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(alone)).npu()
+    rows = slice(2, 5) if RANK else slice(2)
+    x = batch[rows].npu().requires_grad_()
+    (y := synced(x)).backward(weights[rows].npu())
+    (expected := alone(batch.requires_grad_())).backward(weights)
+    for parameter in synced.parameters():
+        dist.all_reduce(parameter.grad)
+    assert_close(
+        [y, x.grad, synced.weight.grad, synced.bias.grad, synced.state_dict()],
+        [expected[rows], batch.grad[rows], alone.weight.grad, alone.bias.grad, alone.state_dict()],
+        check_device=False,
+    )
+
+
 def point_to_point():
     inbox = npu(-1)
     both = [dist.P2POp(dist.isend, npu(RANK), OTHER), dist.P2POp(dist.irecv, inbox, OTHER)]

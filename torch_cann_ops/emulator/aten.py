@@ -6,7 +6,10 @@ registered too: left alone, they would be seen as their parts.
 
 import torch
 
-from . import _native, _torch_private, attention, kernels, recurrent, substitutes  # noqa: F401
+from . import _native, _torch_private, substitutes
+
+# These add to the substitutes.
+from . import attention, kernels, recurrent, sync_batch_norm  # noqa: F401  # isort: skip
 
 _library = torch.library.Library("aten", "IMPL")
 

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from torch_cann_ops.emulator import _native, graphs
 
-from .. import _torch_private
+from .. import _start, _torch_private
 from .._C._distributed_c10d import ProcessGroupHCCL
 
 # The ops of `torch.ops.c10d`. A collective's first argument is its result.
@@ -20,7 +20,19 @@ _COLLECTIVES = (
     *("reduce_scatter_", "_reduce_scatter_base_", "reduce_scatter_tensor_coalesced_"),
     *("alltoall_", "alltoall_base_", "barrier"),
 )
+_REDUCTIONS = tuple(name for name in _COLLECTIVES if "reduce" in name)
+_ONE_BUFFER = (
+    *("_allgather_base_", "allgather_into_tensor_coalesced_"),
+    *("_reduce_scatter_base_", "reduce_scatter_tensor_coalesced_"),
+)
 _POINT_TO_POINT = ("send", "recv_", "recv_any_source_")
+_MEMORY_FORMATS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
+_MOVED_AS = {
+    **dict.fromkeys((torch.float8_e4m3fn, torch.float8_e5m2), torch.uint8),
+    **dict.fromkeys((torch.int16, torch.uint16), torch.float16),
+    torch.uint32: torch.int32,
+    torch.uint64: torch.int64,
+}
 
 
 def is_hccl_available() -> bool:
@@ -71,6 +83,29 @@ def _point_to_point(op: torch._ops.OpOverload, *arguments: Any) -> Any:
 def _on_host(op: torch._ops.OpOverload, arguments: tuple[Any, ...]) -> Callable[[], Any]:
     """The call, on CPU views of its tensors and in a group that has our back end for the CPU."""
     position = [argument.name for argument in op._schema.arguments].index("process_group")
-    views = list(_torch_private.tree_map_only(torch.Tensor, _native.host_view, arguments))
+    view = functools.partial(_host_view, op.name().removeprefix("c10d::"))
+    views = list(_torch_private.tree_map_only(torch.Tensor, view, arguments))
     views[position] = _torch_private.cpu_group_on_npu_backend(arguments[position])
     return functools.partial(op, *views)
+
+
+def _host_view(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    """HCCL sees only an address and a count, whereas gloo minds shapes and knows fewer dtypes."""
+    if name in _REDUCTIONS and tensor.dtype == torch.float64:
+        _refuse_float64(name)
+    view = _native.host_view(tensor)
+    if name in _ONE_BUFFER:
+        if not any(view.is_contiguous(memory_format=each) for each in _MEMORY_FORMATS):
+            raise RuntimeError(
+                f"{name}: tensors must be contiguous; one has strides {view.stride()}"
+            )
+        view = view.as_strided((view.numel(),), (1,))
+    return view if name in _REDUCTIONS else view.view(_MOVED_AS.get(view.dtype, view.dtype))
+
+
+def _refuse_float64(name: str) -> None:
+    if _start.card.chip.architecture != "950" and not _start.card.lenient:
+        raise RuntimeError(
+            f"HCCL {name.strip('_')}: Unsupported data type at::kDouble on {_start.card.soc}. Use "
+            "float32. This refusal is predicted from torch_npu's source."
+        )

@@ -23,6 +23,15 @@ DECODER = {
 }
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
 LAYERS = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+LATENT = {
+    **{"kv_lora_rank": 8, "q_lora_rank": 8, "num_key_value_heads": 2, "first_k_dense_replace": 1},
+    **{"qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "v_head_dim": 8, "moe_intermediate_size": 8},
+    **{"n_routed_experts": 4, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1},
+}
+LINEAR_ATTENTION = {
+    **{"linear_key_head_dim": 8, "linear_value_head_dim": 8, "shared_expert_intermediate_size": 8},
+    **{"linear_num_key_heads": 2, "linear_num_value_heads": 2, "num_hidden_layers": 4},
+}
 T5 = {"d_model": 16, "d_ff": 16, "d_kv": 8, "num_layers": 2, "num_heads": 2}
 
 
@@ -42,6 +51,11 @@ MODELS = [
     model("resnet", "ImageClassification", embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1]),
     model("gemma3_text", "CausalLM", True, **DECODER, sliding_window=4),
     model("gpt_oss", "CausalLM", True, **DECODER, num_local_experts=4, sliding_window=4),
+    model("mixtral", "CausalLM", True, **DECODER, num_local_experts=4),
+    model("deepseek_v3", "CausalLM", True, **DECODER | LATENT),
+    model("qwen3_next", "CausalLM", True, **DECODER | EXPERTS | LINEAR_ATTENTION),
+    model("bloom", "CausalLM", True, **LAYERS, vocab_size=WORDS),
+    model("deberta-v2", "MaskedLM", True, **LAYERS, vocab_size=WORDS, intermediate_size=16),
     model("mamba", "CausalLM", True, vocab_size=WORDS, hidden_size=16, num_hidden_layers=2),
     model("convnext", "ImageClassification", True, hidden_sizes=[8] * 4, depths=[1] * 4),
 ]

@@ -10,6 +10,8 @@ from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.checkpoint import checkpoint
 
+from .recording import lenient
+
 
 @pytest.fixture(autouse=True)
 def _seed():
@@ -47,6 +49,24 @@ LAYERS = {
 def test_layer(make, shape):
     layer, inputs = make(), [torch.randn(shape)]
     assert_close(*(results_and_gradients(layer, inputs, device) for device in ("npu", "cpu")))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x: F.avg_pool3d(x, 2),
+        lambda x: F.interpolate(x, size=3, mode="bicubic", antialias=True),
+        lambda x: torch.cdist(x, x.flip(0), p=1),
+    ],
+)
+def test_half_precision_that_the_cpus_kernel_lacks(op, dtype):
+    values, results = torch.randn(2, 2, 4, 4).to(dtype), []
+    for x in (values.npu().requires_grad_(), values.float().requires_grad_()):
+        with lenient():
+            (y := op(x)).backward(torch.ones_like(y))
+        results.append([y.cpu(), x.grad.cpu()])
+    assert_close(results[0], [each.to(dtype) for each in results[1]], rtol=0.02, atol=0.02)
 
 
 @torch.no_grad()
@@ -137,12 +157,15 @@ def test_grad_scaler_skips_a_step_that_overflows():
     assert history == [(1.0, 32768.0), (0.5, 32768.0)]  # 65536 is not a float16.
 
 
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_drops_the_same_elements(reentrant):
+@pytest.mark.parametrize("how", ["plain", "reentrant", "compiled"])
+def test_checkpointing_drops_the_same_elements(how):
+    def checkpointed(x):
+        return checkpoint(layer, x, use_reentrant=how == "reentrant")
+
     layer = nn.TransformerEncoderLayer(8, 2, 8, 0.5, device="npu:1")
     x = torch.randn(5, 2, 8, device="npu:1", requires_grad=True)
     gradients = []
-    for run in (layer, lambda x: checkpoint(layer, x, use_reentrant=reentrant)):
+    for run in (layer, torch.compile(checkpointed, fullgraph=True, disable=how != "compiled")):
         torch.manual_seed(1)
         x.grad = None
         run(x).sin().sum().backward()
@@ -150,7 +173,7 @@ def test_checkpointing_drops_the_same_elements(reentrant):
     assert_close(*gradients)
 
 
-@pytest.mark.parametrize("backend", ["inductor", "cann", "npu", "npugraph_ex"])
+@pytest.mark.parametrize("backend", ["inductor", "cann", "npu", "npugraph_ex", "npugraphs"])
 def test_compile(backend):
     torch.compiler.reset()
     layer, inputs = nn.TransformerEncoderLayer(8, 2, 8, 0.0), [torch.randn(5, 2, 8)]
@@ -172,7 +195,7 @@ def test_compile(backend):
 def test_compile_with_changing_shapes_and_no_input_on_the_device():
     torch.compiler.reset()
 
-    @torch.compile(fullgraph=True, dynamic=True)
+    @torch.compile(fullgraph=True, dynamic=True, options={"npu_backend": "default"})
     def attend(x):
         with torch.autocast("npu"):
             x = x.to("npu")

@@ -1,6 +1,6 @@
 """Every use that the emulated device makes of PyTorch's private Python names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import torch
@@ -34,19 +34,42 @@ def print_from_host() -> None:
 
 
 def compile_without_codegen(
-    module: torch.fx.GraphModule, inputs: Sequence[Any]
+    module: torch.fx.GraphModule,
+    inputs: Sequence[Any],
+    run_and_save_rng_state: Callable[..., Any],
+    run_with_rng_state: Callable[..., Any],
 ) -> Callable[..., Any]:
-    return torch._dynamo.lookup_backend("aot_eager")(module, list(inputs))
+    """The two functions replace PyTorch's of those names, which refuse the device."""
+    from torch._dynamo.backends.debugging import aot_eager, boxed_nop
+    from torch._prims import rng_prims
+
+    ours = {
+        rng_prims.run_and_save_rng_state: run_and_save_rng_state,
+        rng_prims.run_with_rng_state: run_with_rng_state,
+    }
+
+    def compiler(traced: torch.fx.GraphModule, inputs: list[Any]) -> Any:
+        for node in traced.graph.nodes:
+            node.target = ours.get(node.target, node.target)
+        traced.recompile()
+        return boxed_nop(traced, inputs)
+
+    return aot_eager(module, list(inputs), compiler, compiler)
 
 
-def divert_inductor(applies: Callable[..., bool], backend: Callable[..., Any]) -> None:
+def divert_inductor(
+    applies: Callable[..., bool], backend: Callable[..., Any], ignored_options: Container[str]
+) -> None:
     """Give ``backend`` the graphs of the default back end for which ``applies`` is true."""
     wrapper: Any = torch._TorchCompileInductorWrapper
-    compile_with_inductor = wrapper.__call__
+    compile_with_inductor, apply_options = wrapper.__call__, wrapper.apply_options
+
+    def apply_known(self: Any, options: dict[str, Any] | None) -> None:
+        apply_options(self, {k: v for k, v in (options or {}).items() if k not in ignored_options})
 
     def choose(self: Any, module: Any, inputs: Any, **settings: Any) -> Any:
         if applies(module, inputs):
             return backend(module, inputs)
         return compile_with_inductor(self, module, inputs, **settings)
 
-    wrapper.__call__ = choose
+    wrapper.__call__, wrapper.apply_options = choose, apply_known

@@ -1,11 +1,34 @@
 """Ops that torch_npu runs, and that PyTorch's CPU kernels lack or refuse."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .substitutes import substitute
+
+# Their CPU kernels lack float16 or bfloat16. Whether a chip has those is for the routes to say.
+_COMPUTED_IN_FLOAT32 = """
+    _cdist_backward _cdist_forward _pdist_backward _pdist_forward _upsample_bicubic2d_aa
+    _upsample_bicubic2d_aa_backward _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward
+    avg_pool3d avg_pool3d_backward multi_margin_loss multi_margin_loss_backward
+    multilabel_margin_loss_backward multilabel_margin_loss_forward round.decimals
+"""
+
+
+def _in_float32(name: str, x: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+    packet, _, overload = name.partition(".")
+    op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    if x.dtype not in (torch.float16, torch.bfloat16):
+        return op(x, *args, **kwargs)
+    wide = (a.float() if isinstance(a, Tensor) and a.dtype == x.dtype else a for a in (x, *args))
+    result = op(*wide, **kwargs)
+    return result.to(x.dtype) if isinstance(result, Tensor) else [r.to(x.dtype) for r in result]
+
+
+for _name in _COMPUTED_IN_FLOAT32.split():
+    substitute(_name)(partial(_in_float32, _name))
 
 
 @substitute("histc")

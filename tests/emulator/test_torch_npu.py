@@ -70,6 +70,28 @@ def test_an_overflow_skips_the_step_only_when_scaling_is_dynamic(dynamic, scale)
     assert (scaler.get_scale(), weight.item()) == (scale, 1 if dynamic else -math.inf)
 
 
+def test_an_overflow_skips_later_optimizers_until_the_update():
+    first, second = (torch.ones(1, device="npu", requires_grad=True) for _ in range(2))
+    scaler = torch.npu.amp.GradScaler()
+    optimizers = [torch.optim.SGD([weight], lr=1) for weight in (first, second)]
+    for factor, expected in ((math.inf, 1), (1, 0)):
+        first.grad = second.grad = None
+        scaler.scale(first * factor + second).backward()
+        for optimizer in optimizers:
+            scaler.step(optimizer)
+        scaler.update()
+        assert first.item() == second.item() == expected
+
+
+def test_pytorchs_profiler_sees_the_ops_and_no_time_on_the_device(capfd):
+    activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.NPU]
+    with torch.profiler.profile(activities=activities) as profile:
+        torch.ones(2, device="npu").sin()
+    times = {event.key: event.device_time_total for event in profile.key_averages()}
+    assert times["aten::sin"] == 0
+    assert "Exception" not in capfd.readouterr().err
+
+
 def test_questions_about_the_card_do_not_break_a_compiled_graph():
     def scaled(x):
         return x * torch.npu.device_count() + torch.npu.current_device() * torch.npu.is_available()

@@ -1,6 +1,7 @@
 // The emulated card's native module; _native.pyi describes it. It is built on each user's machine,
 // so it is one translation unit, with few of PyTorch's headers.
 #include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <torch/csrc/profiler/stubs/base.h>
 
 #include "autocast.h"
 #include "calls.h"
@@ -35,6 +36,18 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
     resize_storage(storage, bytes);
   }
+};
+
+// To PyTorch's own profiler, work on the device takes no time.
+struct NoProfiler final : torch::profiler::impl::ProfilerStubs {
+  using Event = torch::profiler::impl::ProfilerVoidEventStub;
+  void record(c10::DeviceIndex*, Event*, int64_t*) const override {}
+  float elapsed(const Event*, const Event*) const override { return 0; }
+  void mark(const char*) const override {}
+  void rangePush(const char*) const override {}
+  void rangePop() const override {}
+  void onEachDevice(std::function<void(int)>) const override {}
+  void synchronize() const override {}
 };
 
 // Takes "aten::add.Tensor".
@@ -98,6 +111,7 @@ void install(int devices, int64_t capacity) {
   c10::impl::DeviceGuardImplRegistrar(kNpu, new Guard);
   c10::SetAllocator(kNpu, device_allocator);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
+  torch::profiler::impl::registerPrivateUse1Methods(new NoProfiler);
   register_fallback(Key::PrivateUse1,
                     c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<Kernel>()));
   register_fallback(Key::AutogradPrivateUse1, c10::KernelFunction::makeFallthrough());

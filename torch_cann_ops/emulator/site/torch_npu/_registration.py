@@ -1,9 +1,11 @@
 """What importing torch_npu adds to torch."""
 
+from typing import Any
+
 import torch
 import torch.utils.checkpoint
 
-from . import _torch_private, distributed, npu
+from . import _torch_private, distributed, npu, utils
 
 
 def register() -> None:
@@ -12,3 +14,6 @@ def register() -> None:
     _torch_private.allow_on_lazy_parameters(vars(torch.Tensor)["npu"])
     torch.utils.checkpoint.DefaultDeviceType.set_device_type("npu")
     distributed.register_hccl()
+    vars(torch.version)["cann"] = utils.get_cann_version()
+    activities: Any = torch.profiler.ProfilerActivity
+    activities.NPU = activities.PrivateUse1

@@ -21,7 +21,10 @@ class autocast(torch.autocast):
 
 
 class GradScaler(torch.amp.GradScaler):
-    """With ``dynamic=False`` the scale stays as it is, and no step is skipped."""
+    """An overflow skips the step of every optimizer that is unscaled after it, until ``update``.
+
+    With ``dynamic=False`` the scale stays as it is, and no step is skipped.
+    """
 
     def __init__(
         self,
@@ -34,13 +37,16 @@ class GradScaler(torch.amp.GradScaler):
     ) -> None:
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
+        self._has_overflow = False
 
     def _unscale_grads_(self, *args: Any) -> dict[torch.device, torch.Tensor]:
         overflows = super()._unscale_grads_(*args)
-        return {where: flag if self._dynamic else flag.zero_() for where, flag in overflows.items()}
+        self._has_overflow |= self._dynamic and any(overflows.values())
+        return {where: flag.fill_(self._has_overflow) for where, flag in overflows.items()}
 
     def update(self, new_scale: float | torch.Tensor | None = None) -> None:
         super().update(self._scale if new_scale is None and not self._dynamic else new_scale)
+        self._has_overflow = False
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | ({"dynamic": self._dynamic} if self.is_enabled() else {})

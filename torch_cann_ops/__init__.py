@@ -9,14 +9,17 @@ from .audits import audit
 from .emulator import emulate
 from .explaining import explain
 from .formats import float4_e2m1fn_x2, hifloat8
+from .ops.add_rms_norm import add_rms_norm
 from .ops.apply_rotary_pos_emb import apply_rotary_pos_emb
 from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
+from .ops.cross_entropy_loss import cross_entropy_loss
 from .ops.div import div
 from .ops.fused_infer_attention_score import fused_infer_attention_score
 from .ops.fused_infer_attention_score_v2 import fused_infer_attention_score_v2
 from .ops.fusion_attention import fusion_attention
 from .ops.fusion_attention_grad import fusion_attention_grad
+from .ops.geglu import geglu
 from .ops.grouped_dequant import grouped_dequant
 from .ops.grouped_matmul import grouped_matmul
 from .ops.grouped_quant_max import grouped_quant_max
@@ -29,6 +32,9 @@ from .ops.moe_token_permute import moe_token_permute
 from .ops.moe_token_unpermute import moe_token_unpermute
 from .ops.rms_norm import rms_norm
 from .ops.rotary_mul import rotary_mul
+from .ops.scatter_nd_update import scatter_nd_update, scatter_nd_update_
+from .ops.scatter_pa_kv_cache import scatter_pa_kv_cache
+from .ops.scatter_update import scatter_update, scatter_update_
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
 from .ops.swiglu import swiglu
 from .recipes import fake_quant, fake_quant_linears
@@ -48,11 +54,13 @@ __all__ = [
     "Route",
     "SlowPathError",
     "SlowPathWarning",
+    "add_rms_norm",
     "apply_rotary_pos_emb",
     "argmin",
     "audit",
     "backend",
     "broadcast_to",
+    "cross_entropy_loss",
     "decomposition_table",
     "div",
     "emulate",
@@ -65,6 +73,7 @@ __all__ = [
     "fused_infer_attention_score_v2",
     "fusion_attention",
     "fusion_attention_grad",
+    "geglu",
     "grouped_dequant",
     "grouped_fake_quant",
     "grouped_matmul",
@@ -80,6 +89,11 @@ __all__ = [
     "rms_norm",
     "rotary_mul",
     "scaling_problems",
+    "scatter_nd_update",
+    "scatter_nd_update_",
+    "scatter_pa_kv_cache",
+    "scatter_update",
+    "scatter_update_",
     "settings",
     "split_v",
     "split_v_dynamic",

@@ -86,3 +86,10 @@ def test_a_twin_compiles_with_its_gradient():
     inputs = [x.requires_grad_() for x in copied(BY_NAME["rms_norm"].samples()[0], "npu").args]
     got = torch.autograd.grad(torch.compile(loss, fullgraph=True)(*inputs), inputs)
     torch.testing.assert_close(got, torch.autograd.grad(loss(*inputs), inputs))
+
+
+def test_rotary_mul_has_no_derivative_with_a_matrix():
+    x = torch.ones(1, 1, 1, 8, device="npu", requires_grad=True)
+    y = torch_npu.npu_rotary_mul(x, x, x, rotate=torch.eye(8, device="npu"))
+    with pytest.raises(RuntimeError, match="torch_npu's derivative ignores rotate"):
+        y.sum().backward()

@@ -47,6 +47,9 @@ def _register_overload(op: PlainOp, schema: str, chip: Chip) -> None:
     _on_host.impl(name, compute_with_dropout if op.repeat else compute, "CPU")
     _public.impl(name, compute, "Meta")
     _native.register_kernel(f"npu::{name}", substitute=f"npu_twin::{name}")
+    if op.in_place and op.name.endswith("_"):
+        # PyTorch functionalises by itself only an op that returns none of its arguments.
+        _public.impl(name, functools.partial(_on_a_copy, name.removesuffix("_")), "Functionalize")
     if not op.in_place:
         packet, overload = getattr(torch.ops.npu, op.torch_npu_op), name.partition(".")[2]
         kernel = functools.partial(_differentiate, op, getattr(packet, overload or "default"))
@@ -60,6 +63,10 @@ def _draw_seed(op: PlainOp) -> int:
             f"{op.torch_npu_op}: keep_prob is below 1, but a graph cannot capture the op's dropout"
         )
     return int(torch.randint(1, 2**62, (), generator=_native.host_generator(), device="cpu"))
+
+
+def _on_a_copy(out_of_place: str, input: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+    return input.copy_(getattr(torch.ops.npu, out_of_place)(input, *args, **kwargs))
 
 
 def _register_backward(op: PlainOp, chip: Chip) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .common import abridged, check_device, check_tensor, either, known, require
+from .common import abridged, check_device, check_tensor, known, require
 
 #: The sparse modes whose mask is a fixed triangle, from which the kernel cuts its pattern.
 COMPRESSED_MODES = (2, 3, 4)
@@ -25,13 +25,6 @@ class Sizes(NamedTuple):
     heads: int
     tokens: int
     size: int
-
-
-def check_choice(op: str, name: str, value: object, choices: Collection[object]) -> None:
-    if value not in choices:
-        raise RuntimeError(
-            f"{op}: {name} is {value!r}, but must be {either([*map(repr, choices)])}"
-        )
 
 
 def check_operand(

@@ -122,6 +122,13 @@ def span(tensor: Tensor) -> int:
     return 1 + sum((size - 1) * stride for size, stride in steps)
 
 
+def check_choice(op: str, name: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise RuntimeError(
+            f"{op}: {name} is {value!r}, but must be {either([*map(repr, choices)])}"
+        )
+
+
 def check_out_dtype(op: str, out_dtype: torch.dtype, dtypes: Collection[torch.dtype]) -> None:
     if out_dtype not in dtypes:
         raise RuntimeError(f"{op}: out_dtype is {out_dtype}, but must be {either(dtypes)}")

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from . import attention
-from .attention import Sizes, check_choice, check_operand, check_shape, shape_in, sizes_of
-from .common import FLOAT_DTYPES, INDEX_DTYPES, abridged, check_tensor, known, require
+from .attention import Sizes, check_operand, check_shape, shape_in, sizes_of
+from .common import FLOAT_DTYPES, INDEX_DTYPES, abridged, check_choice, check_tensor, known, require
 
 #: One that has two parts gives those of the operands and of the result.
 LAYOUTS = (

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from . import attention
-from .attention import Sizes, check_choice, check_operand, check_shape, shape_in, sizes_of
-from .common import FLOAT_DTYPES, abridged, check_tensor, known, require
+from .attention import Sizes, check_operand, check_shape, shape_in, sizes_of
+from .common import FLOAT_DTYPES, abridged, check_choice, check_tensor, known, require
 
 LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
 #: The last dim of ``softmax_max`` and ``softmax_sum``, along which each value is repeated.

@@ -7,6 +7,12 @@ def check_swiglu(input: Tensor, dim: int) -> None:
     _check_halves("swiglu", input, dim)
 
 
+def check_geglu(input: Tensor, dim: int, approximate: int, activate_left: bool) -> None:
+    _check_halves("geglu", input, dim)
+    if approximate not in (0, 1):
+        raise RuntimeError(f"geglu: approximate is {approximate}, but must be 0 (erf) or 1 (tanh)")
+
+
 def _check_halves(op: str, input: Tensor, dim: int) -> None:
     check_tensor(op, "input", input, FLOAT_DTYPES)
     shape = [*input.shape]

@@ -7,17 +7,21 @@ from .common import FLOAT_DTYPES, check_device, check_tensor, require
 def check(input: Tensor, gamma: Tensor, epsilon: float) -> None:
     check_tensor("rms_norm", "input", input, FLOAT_DTYPES)
     check_tensor("rms_norm", "gamma", gamma, dict.fromkeys((input.dtype, torch.float32)))
-    check_device("rms_norm", "gamma", gamma, input)
-    shape, row = [*input.shape], [*gamma.shape]
+    check_rows("rms_norm", "input", input, gamma, epsilon)
+
+
+def check_rows(op: str, name: str, x: Tensor, gamma: Tensor, epsilon: float) -> None:
+    check_device(op, "gamma", gamma, x)
+    shape, row = [*x.shape], [*gamma.shape]
 
     def mismatch() -> str:
         return (
-            f"rms_norm: gamma has shape {row}, but must have that of one or more last dims of "
-            f"input, whose shape is {shape}"
+            f"{op}: gamma has shape {row}, but must have that of one or more last dims of "
+            f"{name}, whose shape is {shape}"
         )
 
     require(1 <= len(row) <= len(shape), mismatch)
     for length, wanted in zip(row, shape[-len(row) :], strict=True):
         require(length == wanted, mismatch)
-        require(length > 0, lambda: f"rms_norm: gamma has shape {row}, but must not be empty")
-    require(epsilon >= 0, lambda: f"rms_norm: epsilon is {epsilon}, but must be at least 0")
+        require(length > 0, lambda: f"{op}: gamma has shape {row}, but must not be empty")
+    require(epsilon >= 0, lambda: f"{op}: epsilon is {epsilon}, but must be at least 0")

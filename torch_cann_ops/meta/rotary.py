@@ -3,7 +3,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
-from .common import FLOAT_DTYPES, check_device, check_tensor, either, known, require
+from .common import FLOAT_DTYPES, check_choice, check_device, check_tensor, known, require
 
 #: For each mode, what the length of a head must be a multiple of.
 _MULTIPLES = {"half": 2, "interleave": 2, "quarter": 4, "interleave-half": 2}
@@ -15,7 +15,7 @@ def check_rotary_mul(
     input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str, rotate: Tensor | None
 ) -> None:
     op = "rotary_mul"
-    _check_choice(op, "rotary_mode", rotary_mode, _MULTIPLES)
+    check_choice(op, "rotary_mode", rotary_mode, _MULTIPLES)
     _check_heads(op, "input", input, rotary_mode)
     _check_angles(op, "input", input, FLOAT_DTYPES, r1=r1, r2=r2)
     if rotate is not None:
@@ -34,8 +34,8 @@ def check_apply_rotary_pos_emb(
     query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, layout: str, rotary_mode: str
 ) -> None:
     op = "apply_rotary_pos_emb"
-    _check_choice(op, "layout", layout, _LAYOUTS)
-    _check_choice(op, "rotary_mode", rotary_mode, ("half", "interleave", "quarter"))
+    check_choice(op, "layout", layout, _LAYOUTS)
+    check_choice(op, "rotary_mode", rotary_mode, ("half", "interleave", "quarter"))
     _check_heads(op, "query", query, rotary_mode)
     check_tensor(op, "key", key, [query.dtype])
     check_device(op, "key", key, query)
@@ -61,13 +61,6 @@ def check_apply_rotary_pos_emb(
             f"layout {layout!r}"
         ),
     )
-
-
-def _check_choice(op: str, name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise RuntimeError(
-            f"{op}: {name} is {value!r}, but must be {either([*map(repr, choices)])}"
-        )
 
 
 def _check_heads(op: str, name: str, x: Tensor, mode: str) -> None:

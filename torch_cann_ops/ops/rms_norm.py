@@ -11,6 +11,8 @@ from ..routing.chips import Chip
 from ..samples.calls import Call, Case
 from ..samples.tensors import LARGE, layouts, random_values
 from ..samples.tolerance import Tolerance
+from ._floats import widened
+from ._norms import reciprocal_rms, sample_rows
 
 
 def _limits(chip: Chip, input: Tensor, gamma: Tensor, **_: object) -> dict[str, bool]:
@@ -28,8 +30,7 @@ def _samples() -> Iterator[Call]:
     for gamma in layouts((2, 8), torch.float32):
         yield Call(torch.randn(1, 2, 8), gamma, 0.25)
     for dtype in FLOAT_DTYPES:
-        # The squares of the first row are below epsilon, and those of the last beyond float16.
-        input = (torch.randn(3, 40) * torch.tensor([[1e-4], [1], [300]])).to(dtype)
+        input = sample_rows(dtype)
         yield Call(input, random_values((40,), dtype))
         yield Call(input, torch.randn(40), 1e-5)
     yield Call(torch.randn(8), torch.randn(8), 0.0)
@@ -82,7 +83,7 @@ def rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tenso
         >>> rms_norm(torch.tensor([[1.0, 7.0]]), torch.tensor([10.0, 5.0]))
         (tensor([[2., 7.]]), tensor([[0.2000]]))
     """
-    x = input if input.dtype == torch.float64 else input.float()
-    rstd = torch.rsqrt(x.square().mean([*range(-gamma.dim(), 0)], keepdim=True) + epsilon)
+    x = widened(input)
+    rstd = reciprocal_rms(x, gamma, epsilon)
     # A copy, so that changing the result does not change what the backward pass needs.
     return (x * rstd * gamma).to(input.dtype), rstd.clone()

@@ -1,0 +1,48 @@
+"""Writing slices of a tensor in place, at a cost that does not depend on the tensor's size."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._torch_private import func_transforms_active, is_traced
+from ..meta.common import FLOAT_DTYPES
+
+_INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def write(target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor) -> None:
+    """``target[index] = slices``, only where ``kept``, which has the shape of each index.
+
+    A compiler may put a write before the assertion that guards it, so a bad call must keep nothing.
+    """
+    if not (target.numel() and slices.numel()):
+        return
+    if target.dtype not in FLOAT_DTYPES and not target.is_complex():
+        # PyTorch cannot index some 8-bit floats and unsigned integers.
+        target, slices = (x.view(_INTEGER_OF_SIZE[x.itemsize]) for x in (target, slices))
+    if kept.is_meta or is_traced(kept) or func_transforms_active():
+        index, slices = _redirected(target, index, slices, kept)
+    elif not kept.all():
+        index, slices = [positions[kept] for positions in index], slices[kept]
+    target.index_put_(tuple(index), slices)
+
+
+def _redirected(
+    target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor
+) -> tuple[list[Tensor], Tensor]:
+    """The same effect with no size that depends on a value: the others repeat a write that is kept.
+
+    If none is, they all put back what the target's first slice holds.
+    """
+    slices, kept = slices.flatten(0, kept.dim() - 1), kept.flatten()
+    index = [torch.where(kept, positions.flatten(), 0) for positions in index]
+    first = kept.int().argmax(0, keepdim=True)
+    place = [positions[first] for positions in index]
+    per_slice = (-1, *[1] * (slices.dim() - 1))
+    repeated = torch.where(kept[first].view(per_slice), slices[first], target[tuple(place)])
+    slices = torch.where(kept.view(per_slice), slices, repeated.detach())
+    return (
+        [torch.where(kept, *choices) for choices in zip(index, place, strict=True)],
+        slices.index_put((first,), repeated),  # only this one of the repeats passes on a gradient
+    )

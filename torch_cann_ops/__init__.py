@@ -27,6 +27,7 @@ from .ops.interleave_rope import interleave_rope
 from .ops.moe_finalize_routing import moe_finalize_routing
 from .ops.moe_gating_top_k import moe_gating_top_k
 from .ops.moe_gating_top_k_softmax import moe_gating_top_k_softmax
+from .ops.moe_init_routing_v2 import moe_init_routing_v2
 from .ops.moe_re_routing import moe_re_routing
 from .ops.moe_token_permute import moe_token_permute
 from .ops.moe_token_unpermute import moe_token_unpermute
@@ -83,6 +84,7 @@ __all__ = [
     "moe_finalize_routing",
     "moe_gating_top_k",
     "moe_gating_top_k_softmax",
+    "moe_init_routing_v2",
     "moe_re_routing",
     "moe_token_permute",
     "moe_token_unpermute",

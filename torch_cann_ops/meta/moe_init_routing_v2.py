@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .. import formats
 from ..composite.dispatch_quantizers import DYNAMIC, HIFLOAT8_SCALED, MXFP4, QUANTIZERS, STATIC
-from .common import FLOAT_DTYPES, require
+from .common import FLOAT_DTYPES, known, require
 from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_between, check_mode, check_operand
 from .quantized import as_given, check_packing
 
@@ -93,7 +93,8 @@ def _check_quantization(
         check_mode(OP, "with an offset, quant_mode", quant_mode, [STATIC])
     if quant_mode == MXFP4:
         check_packing(OP, "x", hidden, formats.E2M1)
-    if scale is None:
+    # With no tokens torch_npu returns before CANN would check the smoothing scales.
+    if scale is None or (quant_mode == DYNAMIC and known(tokens == 0)):
         return
     if quant_mode == DYNAMIC:
         rows = 1 if scale.dim() == 2 and scale.shape[0] == 1 else experts

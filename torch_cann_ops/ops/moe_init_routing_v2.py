@@ -198,6 +198,8 @@ def moe_init_routing_v2(
 
     # Quantising comes first, since it is then done once for each token where that is possible.
     copies = expert_idx.shape[1]
+    if quant_mode == DYNAMIC and x.shape[0] == 0:
+        scale = None
     if quant_mode == DYNAMIC and scale is not None and scale.shape[0] > 1:
         x, scale, copies = x.repeat_interleave(copies, 0), scale.index_select(0, local), 1
     if quant_mode != UNQUANTIZED:

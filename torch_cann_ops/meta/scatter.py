@@ -68,11 +68,8 @@ def check_scatter_pa_kv_cache(
     op = "scatter_pa_kv_cache"
     check_choice(op, "cache_mode", cache_mode, ("PA_NZ", "Norm", None))
     check_tensor(op, "key", key)
-    for name, tensor in {
-        "value": value,
-        "key_cache": key_cache,
-        "value_cache": value_cache,
-    }.items():
+    others = {"value": value, "key_cache": key_cache, "value_cache": value_cache}
+    for name, tensor in others.items():
         check_tensor(op, name, tensor, [key.dtype])
         check_device(op, name, tensor, key)
     check_tensor(op, "slot_mapping", slot_mapping, INDEX_DTYPES)
@@ -93,7 +90,7 @@ def check_scatter_pa_kv_cache(
     )
     _check_cache(op, "key", key, key_cache, cache_mode)
     _check_cache(op, "value", value, value_cache, cache_mode)
-    keys, values = ([*by_slot(cache, cache_mode).shape[:2]] for cache in (key_cache, value_cache))
+    keys, values = ((x.shape[0], x.shape[slot_dim(cache_mode)]) for x in (key_cache, value_cache))
     require(
         keys == values,
         lambda: (
@@ -103,9 +100,9 @@ def check_scatter_pa_kv_cache(
     )
 
 
-def by_slot(cache: Tensor, cache_mode: str | None) -> Tensor:
-    """A view of a paged cache whose first dims are the block and the slot in it."""
-    return cache.movedim(-2, 1) if cache_mode == "PA_NZ" else cache
+def slot_dim(cache_mode: str | None) -> int:
+    """The dim of a paged cache that runs through a block."""
+    return -2 if cache_mode == "PA_NZ" else 1
 
 
 def _check_cache(op: str, name: str, tokens: Tensor, cache: Tensor, mode: str | None) -> None:
@@ -119,9 +116,11 @@ def _check_cache(op: str, name: str, tokens: Tensor, cache: Tensor, mode: str | 
             f"{tiled if mode == 'PA_NZ' else plain}"
         )
 
-    require(cache.dim() == 4 or (cache.dim() == 5 and mode == "PA_NZ"), mismatch)
-    slot = by_slot(cache, mode).shape[2:]
-    require(math.prod(slot) == heads * size if mode == "PA_NZ" else slot == (heads, size), mismatch)
+    if mode == "PA_NZ":
+        require(cache.dim() in (4, 5), mismatch)
+        require(math.prod(cache.shape[1:-2]) * cache.shape[-1] == heads * size, mismatch)
+    else:
+        require(cache.shape[2:] == (heads, size), mismatch)
 
 
 def _check_operands(op: str, input: Tensor, indices: Tensor, updates: Tensor) -> None:

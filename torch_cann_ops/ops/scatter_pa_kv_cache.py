@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..meta.scatter import by_slot, check_scatter_pa_kv_cache
+from ..meta.scatter import check_scatter_pa_kv_cache, slot_dim
 from ..meta.values import require_values
 from ..registry import plain_op
 from ..routing import tables
@@ -101,7 +101,7 @@ def scatter_pa_kv_cache(
         >>> keys.flatten()
         tensor([0., 0., 1., 0.])
     """
-    caches = by_slot(key_cache, cache_mode), by_slot(value_cache, cache_mode)
+    caches = [cache.movedim(slot_dim(cache_mode), 1) for cache in (key_cache, value_cache)]
     blocks, block_size = caches[0].shape[:2]
     slots = slot_mapping.long()
     valid = (slots >= -1) & (slots < blocks * block_size)

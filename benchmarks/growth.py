@@ -39,6 +39,8 @@ def calls(x: Tensor, y: Tensor) -> dict[str, Callable[[], object]]:
         "div": lambda: torch_cann_ops.div(x, tile),
         "grouped_quant_max": lambda: torch_cann_ops.grouped_quant_max(x, scale, ends),
         "grouped_dequant": lambda: torch_cann_ops.grouped_dequant(y, scale, ends),
+        "dynamic_quant": lambda: torch_cann_ops.dynamic_quant(x),
+        "dynamic_mx_quant": lambda: torch_cann_ops.dynamic_mx_quant(x),
     }
 
 

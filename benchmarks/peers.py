@@ -42,7 +42,7 @@ def _fresh(x: Tensor) -> Tensor:
     return x.clone(memory_format=torch.contiguous_format)
 
 
-def _inductor(function: Callable[..., object], *args: Tensor) -> Run:
+def inductor(function: Callable[..., object], *args: Tensor) -> Run:
     torch.compiler.reset()
     compiled = torch.compile(function, fullgraph=True, dynamic=False)
     return lambda: compiled(*args)
@@ -54,7 +54,7 @@ def argmin(x: Tensor, dim: int | None) -> Case:
     reduce = node("ArgMin", "flat" if flatten else "x", "y", axis=dim or 0, keepdims=0)
     peers = {
         "PyTorch": lambda: torch.argmin(x, dim),
-        "Inductor": _inductor(lambda x: torch.argmin(x, dim).contiguous(), x),
+        "Inductor": inductor(lambda x: torch.argmin(x, dim).contiguous(), x),
         "NumPy": lambda: array.argmin(dim),
         "ONNX Runtime": session([*flatten, reduce], {"x": x}, {"y": torch.int64}),
     }
@@ -68,7 +68,7 @@ def broadcast_to(x: Tensor, shape: Sequence[int]) -> Case:
     graph = [constant("shape", shape), node("Expand", "x shape", "y")]
     peers = {
         "PyTorch": lambda: _fresh(x.expand(shape)),
-        "Inductor": _inductor(lambda x: _fresh(x.expand(shape)), x),
+        "Inductor": inductor(lambda x: _fresh(x.expand(shape)), x),
         "NumPy": lambda: np.broadcast_to(array, shape).copy(),
         "ONNX Runtime": session(graph, {"x": x}, {"y": x.dtype}),
     }
@@ -83,7 +83,7 @@ def split_v(x: Tensor, sizes: Sequence[int], dim: int) -> Case:
     graph = [constant("sizes", sizes), node("Split", "x sizes", " ".join(outputs), axis=dim)]
     peers = {
         "PyTorch": lambda: [_fresh(piece) for piece in x.split(sizes, dim)],
-        "Inductor": _inductor(lambda x: [_fresh(piece) for piece in x.split(sizes, dim)], x),
+        "Inductor": inductor(lambda x: [_fresh(piece) for piece in x.split(sizes, dim)], x),
         "NumPy": lambda: [piece.copy() for piece in np.split(array, cuts, dim)],
         "ONNX Runtime": session(graph, {"x": x}, outputs),
     }
@@ -106,7 +106,7 @@ def div(x: Tensor, divisor: Tensor) -> Case:
     operands = {"x": x.view(x_shape), "divisor": divisor.view(tile)}
     peers = {
         "PyTorch": eager,
-        "Inductor": _inductor(traced, x, divisor),
+        "Inductor": inductor(traced, x, divisor),
         "NumPy": lambda: np.divide(a, b, order="C"),
         "ONNX Runtime": session([node("Div", "x divisor", "y")], operands, {"y": x.dtype}),
     }
@@ -163,7 +163,7 @@ def grouped_quant_max(
     ]
     peers = {
         "PyTorch": loop,
-        "Inductor": _inductor(traced, x, scale, group_of_row),
+        "Inductor": inductor(traced, x, scale, group_of_row),
         "NumPy": numpy_loop,
         "ONNX Runtime": session(graph, {"x": x}, {"y": dtype, "amax": x.dtype}),
     }
@@ -203,7 +203,7 @@ def grouped_dequant(y: Tensor, scale: Tensor, ends: Tensor, dtype: torch.dtype) 
     ]
     peers = {
         "PyTorch": loop,
-        "Inductor": _inductor(traced, y, scale, group_of_row),
+        "Inductor": inductor(traced, y, scale, group_of_row),
         "NumPy": numpy_loop,
         "ONNX Runtime": session(graph, {"y": y}, {"out": dtype}),
     }

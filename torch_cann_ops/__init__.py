@@ -14,7 +14,15 @@ from .ops.apply_rotary_pos_emb import apply_rotary_pos_emb
 from .ops.argmin import argmin
 from .ops.broadcast_to import broadcast_to
 from .ops.cross_entropy_loss import cross_entropy_loss
+from .ops.dequant_swiglu_quant import dequant_swiglu_quant
 from .ops.div import div
+from .ops.dynamic_block_quant import dynamic_block_quant
+from .ops.dynamic_mx_quant import (
+    dynamic_mx_quant,
+    dynamic_mx_quant_with_dual_axis,
+    grouped_dynamic_mx_quant,
+)
+from .ops.dynamic_quant import dynamic_quant
 from .ops.fused_infer_attention_score import fused_infer_attention_score
 from .ops.fused_infer_attention_score_v2 import fused_infer_attention_score_v2
 from .ops.fusion_attention import fusion_attention
@@ -31,6 +39,7 @@ from .ops.moe_init_routing_v2 import moe_init_routing_v2
 from .ops.moe_re_routing import moe_re_routing
 from .ops.moe_token_permute import moe_token_permute
 from .ops.moe_token_unpermute import moe_token_unpermute
+from .ops.quantize import quantize
 from .ops.rms_norm import rms_norm
 from .ops.rotary_mul import rotary_mul
 from .ops.scatter_nd_update import scatter_nd_update, scatter_nd_update_
@@ -63,7 +72,12 @@ __all__ = [
     "broadcast_to",
     "cross_entropy_loss",
     "decomposition_table",
+    "dequant_swiglu_quant",
     "div",
+    "dynamic_block_quant",
+    "dynamic_mx_quant",
+    "dynamic_mx_quant_with_dual_axis",
+    "dynamic_quant",
     "emulate",
     "explain",
     "fake_quant",
@@ -76,6 +90,7 @@ __all__ = [
     "fusion_attention_grad",
     "geglu",
     "grouped_dequant",
+    "grouped_dynamic_mx_quant",
     "grouped_fake_quant",
     "grouped_matmul",
     "grouped_quant_max",
@@ -88,6 +103,7 @@ __all__ = [
     "moe_re_routing",
     "moe_token_permute",
     "moe_token_unpermute",
+    "quantize",
     "rms_norm",
     "rotary_mul",
     "scaling_problems",

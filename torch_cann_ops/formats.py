@@ -36,6 +36,8 @@ E8M0 = Format("E8M0", 37, torch.uint8, (), 2.0**127)
 
 FLOAT8 = (HIFLOAT8, E5M2, E4M3FN)
 MX = (E4M3FN, E5M2, E2M1, E1M2)
+#: How many elements share an MX scale, unless an op is told otherwise.
+MX_BLOCK = 32
 
 #: What a user writes for each.
 SPELLINGS = {

@@ -2,6 +2,8 @@
 // as Values, twice that. Every narrowing rounds once, to nearest even.
 #pragma once
 
+#include <limits>
+
 #include "kernels.h"
 #include "simd.h"
 
@@ -99,6 +101,7 @@ struct Values {
 constexpr int16_t power(int exponent) { return (127 + exponent) * 128; }
 constexpr int16_t kInfinity = power(128);
 
+CANN_INLINE Values operator*(Values a, F32 b) { return {a.even * b, a.odd * b}; }
 CANN_INLINE Values operator/(Values a, Values b) { return {a.even / b.even, a.odd / b.odd}; }
 
 CANN_INLINE Values load_bfloat16_pairs(const char* from) {
@@ -123,6 +126,25 @@ CANN_INLINE F32 load_floats(const char* from) {
   } else {
     static_assert(std::is_same_v<T, float>);
     return load<F32>(from);
+  }
+}
+
+// Without their signs, floats order as integers do, and NaN is above infinity.
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 2, int16_t, int32_t>;
+
+// Loads kLanes<int16_t> elements, and keeps the largest magnitudes in `largest`.
+template <class T>
+CANN_INLINE Values load_values(const char* from, Vec<Bits<T>>& largest) {
+  for (size_t offset = 0; offset < kLanes<int16_t> * sizeof(T); offset += kVectorBytes) {
+    const auto bits = load<Vec<Bits<T>>>(from + offset);
+    largest = vmax(largest, bits & std::numeric_limits<Bits<T>>::max());
+  }
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return load_bfloat16_pairs(from);
+  } else {
+    const F32 a = load_floats<T>(from), b = load_floats<T>(from + kLanes<float> * sizeof(T));
+    return {every_other<0>(a, b), every_other<1>(a, b)};
   }
 }
 

@@ -54,4 +54,19 @@ void grouped_quant_max(const Input& x, const Input& scale, const std::vector<int
 void grouped_dequant(const Input& y, const Input& scale, const std::vector<int64_t>& ends,
                      char* out, DType out_dtype, int threads);
 
+// A float32 scale for each row of a non-empty x. With `multiplies`, int8 codes are those of
+// x * (target / amax), as on the 910B, rather than of x / scale. kUInt8 means HiFloat8.
+void dynamic_quant(const Input& x, double target, bool multiplies, char* y, DType y_dtype,
+                   char* scales, int threads);
+
+struct MxRounding {
+  bool scales_up;  // so that no value saturates
+  bool ties_away;  // for FP4
+};
+
+// An E8M0 scale for each 32 elements of a row of a non-empty x, and a 0 after an odd count of them.
+// kUInt8 means FP4 E2M1, two to a byte.
+void dynamic_mx_quant(const Input& x, MxRounding rounding, char* y, DType y_dtype, char* scales,
+                      int threads);
+
 }  // namespace cann_cpu

@@ -142,6 +142,33 @@ PyObject* py_grouped_dequant(PyObject*, PyObject* args) {
   return run_without_gil([&] { grouped_dequant(y, scale, ends, out, out_dtype, threads); });
 }
 
+PyObject* py_dynamic_quant(PyObject*, PyObject* args) {
+  Input x;
+  double target;
+  char *y, *scales;
+  DType y_dtype;
+  int multiplies, threads;
+  if (!PyArg_ParseTuple(args, "O&dpO&O&O&i", to_input, &x, &target, &multiplies, to_pointer, &y,
+                        to_dtype, &y_dtype, to_pointer, &scales, &threads)) {
+    return nullptr;
+  }
+  return run_without_gil(
+      [&] { dynamic_quant(x, target, multiplies, y, y_dtype, scales, threads); });
+}
+
+PyObject* py_dynamic_mx_quant(PyObject*, PyObject* args) {
+  Input x;
+  char *y, *scales;
+  DType y_dtype;
+  int scales_up, ties_away, threads;
+  if (!PyArg_ParseTuple(args, "O&ppO&O&O&i", to_input, &x, &scales_up, &ties_away, to_pointer, &y,
+                        to_dtype, &y_dtype, to_pointer, &scales, &threads)) {
+    return nullptr;
+  }
+  const MxRounding rounding{bool(scales_up), bool(ties_away)};
+  return run_without_gil([&] { dynamic_mx_quant(x, rounding, y, y_dtype, scales, threads); });
+}
+
 PyObject* instruction_sets(PyObject*, PyObject*) {
 #if defined(__x86_64__)
   // The first CPUs with AVX-512 lack VBMI. They also slow their clocks for wide vectors.
@@ -170,6 +197,8 @@ PyMethodDef methods[] = {
     {"div", py_div, METH_VARARGS, nullptr},
     {"grouped_quant_max", py_grouped_quant_max, METH_VARARGS, nullptr},
     {"grouped_dequant", py_grouped_dequant, METH_VARARGS, nullptr},
+    {"dynamic_quant", py_dynamic_quant, METH_VARARGS, nullptr},
+    {"dynamic_mx_quant", py_dynamic_mx_quant, METH_VARARGS, nullptr},
     {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
     {"has_openmp", has_openmp, METH_NOARGS, nullptr},
     {nullptr, nullptr, 0, nullptr},

@@ -71,6 +71,15 @@ void serve() {
   } else if (op == "div") {
     const Input divisor = call.input();
     cann_cpu::div(x, divisor, out, call.dtype(), threads);
+  } else if (op == "dynamic_quant") {
+    const double target = std::stod(call.bytes());
+    const bool multiplies = call.integer();
+    const DType dtype = call.dtype();
+    cann_cpu::dynamic_quant(x, target, multiplies, out, dtype, call.output(), threads);
+  } else if (op == "dynamic_mx_quant") {
+    const cann_cpu::MxRounding rounding{bool(call.integer()), bool(call.integer())};
+    const DType dtype = call.dtype();
+    cann_cpu::dynamic_mx_quant(x, rounding, out, dtype, call.output(), threads);
   } else {
     const Input scale = call.input();
     const std::vector<int64_t> ends = call.integers();

@@ -6,6 +6,8 @@ import struct
 import subprocess
 from typing import NamedTuple
 
+import torch
+
 from tests import ROOT
 from torch_cann_ops.cpu import native
 
@@ -72,3 +74,12 @@ class Kernels:
     def grouped_dequant(self, y, scale, ends, out, dtype, threads):
         out = Output(out, numel(y) * ITEM_SIZES[dtype])
         self.call(b"grouped_dequant", threads, y, out, scale, ends, dtype)
+
+    def dynamic_quant(self, x, target, multiplies, y, dtype, scales, threads):
+        y, scales = Output(y, numel(x)), Output(scales, math.prod(x[3][:-1]) * 4)
+        self.call(b"dynamic_quant", threads, x, y, repr(target).encode(), multiplies, dtype, scales)
+
+    def dynamic_mx_quant(self, x, scales_up, ties_away, y, dtype, scales, threads):
+        y = Output(y, numel(x) // (2 if dtype == native.CODES[torch.uint8] else 1))
+        scales = Output(scales, math.prod(x[3][:-1]) * math.ceil(x[3][-1] / 64) * 2)
+        self.call(b"dynamic_mx_quant", threads, x, y, scales_up, ties_away, dtype, scales)

@@ -37,6 +37,17 @@ def every_value(dtype):
     return torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
 
 
+def hard_rows(length, dtype):
+    """Rows of ordinary, zero, tiny and huge values, and some with one NaN or infinity."""
+    info = torch.finfo(dtype)
+    peaks = [1, 0, 1e-38, info.smallest_normal * info.eps, info.smallest_normal * 300, info.max]
+    x = torch.rand(len(peaks) + 4, length, dtype=torch.float64) * 2 - 1
+    x[:, length // 2] = 1
+    x[: len(peaks)] *= torch.tensor(peaks, dtype=torch.float64)[:, None]
+    x[-4, 0], x[-3, -1], x[-2, length // 2] = math.nan, math.inf, -math.inf
+    return torch.cat([x, -x[:6]]).to(dtype)
+
+
 def encode(values, form, round_mode=None):
     if form in (HIFLOAT8, E5M2, E4M3FN):
         return casts.encode(values, form - 256, round_mode)

@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from .. import formats
-from ..formats import Format
+from ..formats import MX_BLOCK, Format
 from ..meta.common import known
 from . import codes
 
-MX_BLOCK = 32
-_E8M0_NAN = 255
+E8M0_NAN = 255
 
 
 def by_row(
@@ -26,6 +25,7 @@ def by_row(
     *,
     target: float | None = None,
     dims: Sequence[int] = (-1,),
+    round_mode: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """DynamicQuant, by that architecture's formula. The scales keep ``dims``, with length 1.
 
@@ -35,7 +35,7 @@ def by_row(
     amax = _amax(x, dims)
     scale = amax * (1 / target)
     if architecture not in ("910B", "310P", "910"):
-        return codes.encode(x.float() / scale, form), scale
+        return codes.encode(x.float() / scale, form, round_mode), scale
     factor = torch.full_like(amax, target) / amax  # `target / amax` would round twice
     if architecture == "910B":
         return codes.encode(x.float() * factor, form), scale
@@ -81,14 +81,20 @@ def by_mx_block(
     scale_alg: int = 0,
     least_amax: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
-    """DynamicMxQuant. The scales are E8M0 codes, with an entry along ``axis`` for each block.
-
-    With ``scale_alg`` 0 the largest magnitude lands in the format's last binade, and may saturate.
-    With 1 the scale is the least with which it does not.
-    """
+    """DynamicMxQuant. The scales are E8M0 codes, with an entry along ``axis`` for each block."""
     axis = axis % x.dim() - x.dim()
     blocks = in_blocks(x.detach(), axis, block)
-    amax = _amax(blocks, (axis,))
+    scale = mx_scales(_amax(blocks, (axis,)), form, scale_alg, least_amax)
+    scaled = from_blocks(blocks.float() / codes.decode(scale, formats.E8M0), axis, x.shape[axis])
+    return codes.encode(scaled, form, round_mode), scale.squeeze(axis)
+
+
+def mx_scales(amax: Tensor, form: Format, scale_alg: int, least_amax: float = 0.0) -> Tensor:
+    """The E8M0 code of the scale for each float32 ``amax``.
+
+    With ``scale_alg`` 0, ``amax`` lands in the format's last binade, where it may saturate. With 1
+    the scale is the least with which it does not.
+    """
     exponent = codes.biased_exponent(amax)
     if scale_alg == 0:
         scale = (exponent - math.floor(math.log2(form.largest))).clamp(min=0)
@@ -96,9 +102,14 @@ def by_mx_block(
         exact = amax.clamp(min=least_amax) * (1 / form.largest)
         scale = codes.biased_exponent(exact)
         scale = (scale + (exact > codes.decode(scale, formats.E8M0))).masked_fill(amax == 0, 0)
-    scale = scale.masked_fill(exponent == _E8M0_NAN, _E8M0_NAN)
-    scaled = from_blocks(blocks.float() / codes.decode(scale, formats.E8M0), axis, x.shape[axis])
-    return codes.encode(scaled, form, round_mode), scale.squeeze(axis).to(torch.uint8)
+    return scale.masked_fill(exponent == E8M0_NAN, E8M0_NAN).to(torch.uint8)
+
+
+def group_of_rows(ends: Tensor, rows: int) -> Tensor:
+    """Each row's group, from the groups' end rows. Any rows left over join the last group."""
+    return torch.bucketize(
+        torch.arange(rows, device=ends.device), ends[:-1].long().contiguous(), right=True
+    )
 
 
 def pair_scales(scales: Tensor, axis: int = -1) -> Tensor:

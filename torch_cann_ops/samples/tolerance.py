@@ -13,14 +13,18 @@ class Tolerance(NamedTuple):
         arithmetic: the error of the float32 arithmetic, in multiples of float32's ``eps``.
         roundings: how many times a value is rounded to 16 bits, where the operands have 16 bits.
         cancels: whether terms may cancel, so that errors are relative to the largest result.
+        codes: by how many steps a code of int8 or FP8 may be off, where it lies close to a tie.
     """
 
     arithmetic: float
     roundings: float = 1
     cancels: bool = False
+    codes: int = 0
 
     def exceeded(self, got: Tensor, exact: Tensor, operand: torch.dtype) -> Tensor:
         """Where ``got`` is too far from the float64 ``exact``. ``operand`` is the input's dtype."""
+        if self.codes and got.itemsize == 1:
+            return (got.view(torch.int8).int() - exact.view(torch.int8)).abs() > self.codes
         if not got.is_floating_point():
             return got != exact
         info = torch.finfo(got.dtype)
@@ -37,6 +41,7 @@ class Tolerance(NamedTuple):
             return "exact"
         roundings = f"{self.roundings:g} rounding{'s' * (self.roundings != 1)}"
         scale = ", of the largest result" * self.cancels
+        scale += f"; codes within {self.codes}" * bool(self.codes)
         return f"{self.arithmetic * torch.finfo(torch.float32).eps:.0e} and {roundings}{scale}"
 
 

@@ -51,6 +51,7 @@ def test_a_full_disk_is_a_loss_and_no_error(tmp_path, monkeypatch):
     written.add(finding("aten::sort"))
     results = journal.collect(tmp_path, SOC)
     assert (results.findings, results.calls["ai_cpu"]) == ({finding("aten::sort"): 1}, 2)
+    assert results.lost_failures == 1
     assert results.losses == [f"Some findings were lost: 1 could not be written to {tmp_path}."]
 
 

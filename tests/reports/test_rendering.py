@@ -50,6 +50,20 @@ def test_many_findings_fit_on_a_screen_with_the_worst_first():
     assert lines[-3].startswith(f"... and {200 - len(shown)} more findings")
 
 
+def test_many_findings_of_one_kind_do_not_hide_the_next():
+    counts = {finding(site=site(line=n)): 9 for n in range(1, 100)}
+    counts |= {finding(f"aten::wait{n}", "transfer", waits=True): n for n in range(1, 6)}
+    lines = summary.render(results(counts), (), strict=False).splitlines()
+    waits = [line.split()[3] for line in lines if line.startswith("waits")]
+    assert waits == ["aten::wait5", "aten::wait4"]
+    assert "AI CPU, 3 waits)" in lines[-1]
+
+
+def test_a_package_is_named_without_its_environment():
+    found = finding(site=site(".venv/lib/python3.11/site-packages/pkg/m.py"), caller=site("a.py"))
+    assert " at pkg/m.py:41, from a.py:41\n" in summary.render(results({found: 1}), (), False)
+
+
 def test_a_terminal_is_given_no_control_characters():
     text = summary.render(results({finding(test="a\x1b[2Jb\udcff"): 1}), (), strict=False)
     assert r"in a\x1b[2Jb\udcff" in text

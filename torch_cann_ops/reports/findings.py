@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
@@ -84,6 +85,12 @@ class Results:
     findings: collections.Counter[Finding] = dataclasses.field(default_factory=collections.Counter)
     losses: list[str] = dataclasses.field(default_factory=list)  # a sentence for each
 
+    @property
+    def lost_failures(self) -> int:
+        """Slow or refused calls that were counted, but whose findings could not be written."""
+        known = sum(count for finding, count in self.findings.items() if finding.fails)
+        return sum(self.calls[engine] for engine in FAILING) - known
+
     def groups(self, key: Callable[[Finding], Hashable] = lambda f: f.identity) -> list[Group]:
         """Worst first and then commonest first, whatever order the processes ran in."""
         members = collections.defaultdict(list)
@@ -101,6 +108,11 @@ class Results:
         return sorted(
             groups, key=lambda g: (KINDS.index(g.finding.kind), -g.calls, *position(g.finding))
         )
+
+
+def without_installation(file: str) -> str:
+    """A path in a virtual environment, as it would be written in any other."""
+    return re.sub(r".*\b(site|dist)-packages/", "", file)
 
 
 def position(finding: Finding) -> tuple[str, int]:

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import re
 import string
 import tokenize
 from collections.abc import Collection, Iterable
@@ -25,7 +26,8 @@ def render(results: Results, accepted: Collection[Finding]) -> str:
     return string.Template(template).substitute(
         soc=escape(results.soc),
         headline=escape(summary.headline(results)),
-        breakdown=escape(f"{summary.breakdown(results)} {CAVEAT}"),
+        breakdown=escape(summary.breakdown(results)),
+        caveat=escape(CAVEAT),
         losses="".join(f'<p class="loss">{escape(loss)}</p>' for loss in results.losses),
         kinds="".join(
             f'<label data-kind="{kind}"><input type="checkbox" value="{kind}" checked> '
@@ -56,16 +58,19 @@ def _line_of(group: Group) -> int:
 def _finding(group: Group, is_accepted: bool) -> str:
     finding = group.finding
     facts = [summary.counted(group.calls, "call"), str(finding.site or "")]
-    facts += ["waits"] * (finding.waits and finding.kind != "waits")
-    facts += ["in the baseline"] * is_accepted
-    advice = f"<p><b>Advice:</b> {escape(finding.advice)}</p>" if finding.advice else ""
+    facts += summary.remarks_on(finding, is_accepted)
+    advice = f"<p><b>Advice:</b> {_prose(finding.advice)}</p>" if finding.advice else ""
     return (
         f'<div class="finding" data-kind="{finding.kind}">'
         f'<h3><span class="kind">{finding.kind}</span> <code>{escape(finding.op)}</code> of '
         f"{escape(finding.dtype)} <small>{escape(' · '.join(filter(None, facts)))}</small></h3>"
-        f"<p>{escape(finding.reason)}</p>{advice}"
+        f"<p>{_prose(finding.reason)}</p>{advice}"
         f"{_list('From', map(_quoted, group.callers))}{_list('In', group.tests)}</div>"
     )
+
+
+def _prose(text: str) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def _list(word: str, items: Iterable[str]) -> str:

@@ -65,7 +65,7 @@ class Reporter:
             text = summary.render(results, accepted, self._strict)
             print("", text, *problems, sep="\n", file=sys.stderr, flush=True)
         has_failures = any(f.fails and f not in accepted for f in results.findings)
-        return not (problems or (self._strict and has_failures))
+        return not (problems or (self._strict and (has_failures or results.lost_failures)))
 
 
 def _suffix(name: str) -> str:

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..routing import chips
-from .findings import ENGINES, KINDS, Finding, Results, position
+from .findings import ENGINES, KINDS, Finding, Results, position, without_installation
 
 FORMAT = 1
-
-_INSTALLATION = re.compile(r".*\b(site|dist)-packages/")
 
 
 def render(results: Results) -> str:
@@ -57,7 +55,7 @@ class Baseline:
             for finding in _findings_in(Path(path).read_bytes(), soc):
                 file = re.sub(r":\d+$", "", finding["site"] or "")
                 key = finding["op"], finding["dtype"], finding["engine"]
-                self._files[key].add(_INSTALLATION.sub("", file))
+                self._files[key].add(without_installation(file))
         except OSError as error:
             raise ValueError(f"the baseline {path} cannot be read: {error.strerror}") from None
         except ValueError as error:
@@ -70,7 +68,7 @@ class Baseline:
         # The baseline may name it `src/package/file.py`, and now it is installed somewhere else.
         name = finding.site.installed_as
         has_moved = name is not None and any(f"/{file}".endswith(f"/{name}") for file in files)
-        return has_moved or _INSTALLATION.sub("", finding.site.file) in files
+        return has_moved or without_installation(finding.site.file) in files
 
 
 def _findings_in(content: bytes, soc: str) -> list[dict[str, Any]]:

@@ -1,14 +1,16 @@
 """What ``run`` prints when its command ends."""
 
+import collections
+import itertools
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from .findings import CAVEAT, ENGINES, Finding, Group, Results
+from .findings import CAVEAT, ENGINES, KINDS, Finding, Group, Results, without_installation
 
 _WIDTH = 100
 # With the lines above and below them, the findings fit on a screen.
-_MAX_FINDINGS = 10
 _MAX_LINES = 22
+_FIRST_FEW = 2
 _INDENT = " " * 9
 
 
@@ -25,6 +27,8 @@ def render(results: Results, accepted: Collection[Finding], strict: bool) -> str
     if strict and failures:
         beyond = ", beyond the baseline" if accepted else ""
         lines += ["", f"--strict fails on {counted(failures, 'slow or refused finding')}{beyond}."]
+    elif strict and results.lost_failures:
+        lines += ["", "--strict fails, since some of the lost findings are slow or refused."]
     return "\n".join(map(_printable, lines))
 
 
@@ -46,41 +50,67 @@ def breakdown(results: Results) -> str:
     return f"Others: {others}. {counted(waits, 'call')} would wait."
 
 
+def remarks_on(finding: Finding, is_accepted: bool) -> list[str]:
+    also_waits = finding.waits and finding.kind not in ("waits", "host")
+    return ["waits"] * also_waits + ["in the baseline"] * is_accepted
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _listing(groups: Sequence[Group], accepted: Collection[Finding]) -> list[str]:
-    """As many findings as fit. Advice that several share is given once."""
+    """As many findings as fit. The first few of each kind come before the rest of any."""
+    places: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+
+    def turn(group: Group) -> tuple[bool, int]:
+        return group.finding in accepted, min(next(places[group.finding.kind]), _FIRST_FEW)
+
+    shown: set[Finding] = set()
     lines: list[str] = []
-    said: set[str] = set()
-    shown = 0
-    for group in groups[:_MAX_FINDINGS]:
-        finding = group.finding
-        note = finding.advice or finding.reason
-        entry = _entry(group, finding in accepted)
-        if note not in said and (finding.advice or finding.kind != "waits"):
-            entry += _wrapped(note, _INDENT)
-        if shown and len(lines) + len(entry) > _MAX_LINES:
+    for finding, *_ in sorted(groups, key=turn):
+        wanted = shown | {finding}
+        longer = _entries([group for group in groups if group.finding in wanted], accepted)
+        if shown and len(longer) > _MAX_LINES:
             break
-        lines += entry
-        said.add(note)
-        shown += 1
-    if hidden := len(groups) - shown:
-        lines.append(f"... and {counted(hidden, 'more finding')}. `--report FILE.html` has all.")
+        shown, lines = wanted, longer
+    hidden = collections.Counter(g.finding.kind for g in groups if g.finding not in shown)
+    if hidden:
+        kinds = ", ".join(f"{hidden[kind]:,} {kind}" for kind in KINDS if hidden[kind])
+        more = counted(hidden.total(), "more finding")
+        lines += _wrapped(f"... and {more} ({kinds}). `--report FILE.html` has all.")
     return lines
 
 
-def _entry(group: Group, is_accepted: bool) -> list[str]:
+def _entries(groups: Sequence[Group], accepted: Collection[Finding]) -> list[str]:
+    """A remedy or a reason that several findings share is given once."""
+    lines: list[str] = []
+    said: set[str] = set()
+    for group in groups:
+        lines += _heading(group, group.finding in accepted)
+        if (note := group.finding.advice or group.finding.reason) not in said:
+            lines += _wrapped(note, _INDENT)
+            said.add(note)
+    return lines
+
+
+def _heading(group: Group, is_accepted: bool) -> list[str]:
     finding = group.finding
-    title = f"{finding.kind:{len(_INDENT)}}{group.calls:,} x {finding.op} of {finding.dtype}"
-    lines = [f"{title} at {finding.site or 'an unknown line'}{' (in the baseline)' * is_accepted}"]
-    origins = [
+    site = without_installation(str(finding.site or "an unknown line"))
+    title = (
+        f"{finding.kind:{len(_INDENT)}}{group.calls:,} x {finding.op} of {finding.dtype} at {site}"
+    )
+    if remarks := remarks_on(finding, is_accepted):
+        title += f" ({', '.join(remarks)})"
+    origins = ", ".join(
         f"{word} {values[0]}" + f" and {len(values) - 1} more" * (len(values) > 1)
         for word, values in (("from", group.callers), ("in", group.tests))
         if values
-    ]
-    return [*lines, _INDENT + ", ".join(origins)] if origins else lines
+    )
+    if not origins:
+        return [title]
+    whole = f"{title}, {origins}"
+    return [whole] if len(whole) <= _WIDTH else [title, _INDENT + origins]
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:

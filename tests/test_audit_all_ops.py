@@ -1,8 +1,6 @@
 """`audit(all_ops=True)` and `explain` for PyTorch's ops, with no NPU."""
 
 import contextlib
-import inspect
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,16 +9,13 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
 import torch_cann_ops as cann
+from tests.lines import here
 from torch_cann_ops import SlowPathError, audit, explain
 
 SOC = "910B"
 aten = torch.ops.aten
 
 pytestmark = pytest.mark.skipif(hasattr(torch, "npu"), reason="only calls on an NPU would count")
-
-
-def here(offset=0):
-    return f"{os.path.relpath(__file__)}:{inspect.currentframe().f_back.f_lineno + offset}"
 
 
 def ops_in(report):
@@ -174,7 +169,7 @@ def test_explain_takes_the_ops_of_torch_npu():
         ("npu_rms_norm", ValueError, "For torch_npu's op, write 'npu::npu_rms_norm'"),
         ("aten::cumsun", ValueError, "no such op. Did you mean 'aten::cumsum'"),
         ("aten::cumsum.nothing", ValueError, "the overloads of aten::cumsum are default, "),
-        ("", ValueError, "op is '', but must be argmin, "),
+        ("", ValueError, "op is '', but must be .*argmin, .* or have a prefix"),
         (torch.cumsum, TypeError, "but must be a name such as 'argmin' or 'aten::cumsum'"),
     ],
 )

@@ -13,8 +13,8 @@ def audit(soc: str, strict: bool = False, *, all_ops: bool = False) -> Iterator[
     """Record the route that each op called in a ``with`` block would take on an Ascend chip.
 
     The tensors may be on any device, ``"meta"`` included. The block covers this thread, with the
-    compiled code and the backward passes that it runs. A call of this library's ops that raises is
-    not recorded.
+    compiled code and the backward passes that it runs. A call of this library's ops with bad
+    arguments is not recorded.
 
     Args:
         soc: a chip's name, such as ``"910B"``.

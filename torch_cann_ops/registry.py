@@ -265,6 +265,19 @@ def audited(
     return private.hide_from_dynamo(run)
 
 
+def _audited_twin(route: Router, kernel: Kernel) -> Kernel:
+    """As :func:`audited`, but the call is reported before it runs, since a card may refuse it."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if not (audits := auditing.active()) or any(map(private.is_traced, tensors_in(args))):
+            return kernel(*args, **kwargs)
+        with auditing.paused():
+            auditing.observe(lambda chip: route(chip, *args, **kwargs), audits)
+            return kernel(*args, **kwargs)
+
+    return private.hide_from_dynamo(run)
+
+
 def route_of(chip: Chip, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Route | None:
     """The route of a ``cann::`` or ``npu::`` call; None for an op of torch_npu that has no twin.
 
@@ -298,14 +311,18 @@ def _register_definition(library: torch.library.Library, op: PlainOp, overload: 
     def as_one_node(*args: Any, **kwargs: Any) -> Any:
         return one_node.record(op.composite, backward, op.bind(args, kwargs), repeat=op.repeat)
 
-    on_npu = audited(route_on_npu, call_torch_npu)
-    in_parts, in_one_node = audited(op.route, op.composite), audited(op.route, as_one_node)
+    on_npu = _audited_twin(route_on_npu, call_torch_npu)
+    in_parts = _audited_twin(op.route, op.composite)
+    in_one_node = _audited_twin(op.route, as_one_node)
 
     @private.hide_from_dynamo
     def kernel(*args: Any, **kwargs: Any) -> Any:
         tensors = tensors_in(args)
         if any(not tensor.is_cpu and tensor.device.type == "npu" for tensor in tensors):
-            return on_npu(*args, **kwargs)
+            result = on_npu(*args, **kwargs)
+            if auditing.active() and one_node.can_record(op.overload, tensors):
+                _audit_backward_on_npu(op, result, args, kwargs)
+            return result
         # Only an audit needs the backward pass in one piece, which costs a second forward pass.
         whole = auditing.active() and not overload and one_node.can_record(op.overload, tensors)
         return (in_one_node if whole else in_parts)(*args, **kwargs)
@@ -314,6 +331,20 @@ def _register_definition(library: torch.library.Library, op: PlainOp, overload: 
     # the second.
     for key in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"):
         library.impl(f"{op.name}.{overload}".rstrip("."), kernel, key)
+
+
+def _audit_backward_on_npu(
+    op: PlainOp, result: Any, args: Sequence[Any], kwargs: Arguments
+) -> None:
+    """For the audits that do not see torch_npu's backward op for themselves."""
+
+    def report(_: object) -> None:
+        audits = [audit for audit in auditing.active() if not audit.all_ops]
+        name = f"npu::{op.torch_npu_op}_backward"
+        auditing.observe(lambda chip: route_of(chip, name, args, kwargs), audits)
+
+    if op.card_derivative and (node := tensors_in(result)[op.card_derivative[0]].grad_fn):
+        node.register_prehook(report)
 
 
 def _register_kernels(library: torch.library.Library, op: Primitive) -> None:

@@ -12,7 +12,8 @@ from . import doctor, run, selftest, support
 
 _ENGINES = """\
 Engines: ai_core is CANN's kernel on the AI Core, and composite is several AI Core ops in its place.
-The slow ones are ai_cpu, and host, which is the CPU kernel with copies.
+The slow ones are ai_cpu, and host, which is the CPU kernel with copies. A refused call raises,
+a transfer crosses between host and device, and unknown means that the source does not tell.
 The routes were read from CANN's source, not measured, and assume a complete CANN."""
 
 

@@ -35,7 +35,7 @@ def overview(only: str | None = None) -> str:
 
     found = [[route_by_name(op, dtype, chip) for chip in columns] for op, dtype in _cases(only)]
     rows = ((routes[0].op, routes[0].dtype, [*map(cell, routes)]) for routes in found)
-    return f"{_table([chip.architecture for chip in columns], rows)}\n\n{_releases()}"
+    return f"{_table([chip.architecture for chip in columns], rows)}\n\n{_releases(only)}"
 
 
 def for_chip(chip: chips.Chip, only: str | None = None) -> str:
@@ -46,7 +46,7 @@ def for_chip(chip: chips.Chip, only: str | None = None) -> str:
         for r in found
     )
     table = _table(["Native", "Engine", "Entry point", "Reason"], rows)
-    return "\n\n".join([table, *_advice(found), _releases()])
+    return "\n\n".join([table, *_advice(found), _releases(only)])
 
 
 def _wait_of(route: Route) -> str:
@@ -62,13 +62,13 @@ def _advice(routes: Iterable[Route]) -> list[str]:
     return [f"For {', '.join(names)}: {advice}" for advice, names in dtypes.items()]
 
 
-def _releases() -> str:
+def _releases(only: str | None) -> str:
     """Which CANN the routes assume, and what an older one lacks."""
     newer = (
         f"`{kernel.entry_point}` first ships in CANN {kernel.since}; without it, its op takes "
         "another route."
         for kernel in tables.KERNELS
-        if kernel.since
+        if kernel.since and (only is None or (only in OPS and OPS[only].cann_kernel is kernel))
     )
     return "\n".join([f"The routes assume CANN {tables.CANN_RELEASE}.", *newer])
 

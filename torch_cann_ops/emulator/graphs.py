@@ -99,8 +99,9 @@ class NPUGraph:
             raise RuntimeError("Called NPUGraph::replay without a preceding successful capture.")
         if _native.is_capturing():
             raise RuntimeError("Cannot replay a graph while one is being captured.")
-        for step in self._steps:
-            step()
+        with routes.replaying():
+            for step in self._steps:
+                step()
 
     def reset(self) -> None:
         self._steps = None

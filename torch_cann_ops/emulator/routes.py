@@ -48,6 +48,22 @@ def watch(card: Card) -> None:
     _whole_ops = intercepting.keep_whole(names, keys, watcher.one_call)
 
 
+@contextlib.contextmanager
+def replaying() -> Iterator[None]:
+    """A graph's calls were routed when they were captured, each at its own line."""
+    with auditing.paused(), _unobserved():
+        yield
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[bool]:
+    was_unobserved = _native.set_unobserved(True)
+    try:
+        yield was_unobserved
+    finally:
+        _native.set_unobserved(was_unobserved)
+
+
 class Watcher:
     """The observer of this process."""
 
@@ -69,14 +85,12 @@ class Watcher:
         self, op: private.Op, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Iterator[None]:
         """For an op that reaches the device only as its parts."""
-        with intercepting.one_call(op, args, kwargs):
-            was_unobserved = _native.set_unobserved(True)
-            try:
-                if not was_unobserved and (route := calls.route(self.chip, op, args, kwargs)):
-                    self._record(route)
-                yield
-            finally:
-                _native.set_unobserved(was_unobserved)
+        with intercepting.one_call(op, args, kwargs), _unobserved() as was_unobserved:
+            if not was_unobserved and (route := calls.route(self.chip, op, args, kwargs)):
+                self._record(route)
+                if route.waits:
+                    _native.refuse_wait_in_capture(route.op)
+            yield
 
     def _see(self, call: calls.Call) -> int | None:
         """See :func:`calls.observe`. It is asked again about any call whose line matters."""

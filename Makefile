@@ -13,7 +13,7 @@ CXX_SOURCES = $(shell find csrc torch_cann_ops tests benchmarks -name '*.cpp' -o
 .PHONY: lint bench sweep build standin clean
 
 demo: build
-	$(BIN)/python examples/moe_step.py
+	$(BIN)/python -m torch_cann_ops run --soc 910B -- $(BIN)/python examples/route_tokens.py
 
 test: build standin
 	$(PYTEST) -m "$(QUICK) and $(ON_CPU)"

@@ -1,7 +1,7 @@
 """One mixture-of-experts dispatch step with all five ops, checked against plain PyTorch.
 
 Each token goes to its cheapest expert, is normalised, and is quantised to FP8 with that expert's
-scale, ready for a grouped matrix product. Run it with `make demo`.
+scale, ready for a grouped matrix product.
 """
 
 import time

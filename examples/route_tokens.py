@@ -1,10 +1,10 @@
 import torch
-import torch_npu  # noqa: F401
+import torch_npu
 
-tokens = torch.randn(64, 128, device="npu")
+tokens, gamma = torch.randn(64, 128, device="npu"), torch.ones(128, device="npu")
 router = torch.nn.Linear(128, 8, device="npu")
 for _ in range(20):
-    scores, experts = router(tokens).softmax(-1).topk(2)
-    ends = torch.nn.functional.one_hot(experts, 8).sum((0, 1)).cumsum(0)
-    confident = tokens[scores[:, 0] > 0.2]
-print("each expert's rows end at", ends.tolist())
+    experts = router(torch_npu.npu_rms_norm(tokens, gamma)[0]).argmax(-1)
+    by_expert = tokens[experts.argsort()]
+    ends = torch.nn.functional.one_hot(experts, 8).sum(0).cumsum(0)
+    batches = by_expert.tensor_split(ends[:-1].tolist())

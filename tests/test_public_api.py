@@ -110,6 +110,7 @@ moe_init_routing_v2(x, expert_idx, *, scale=None, offset=None, active_num=-1, ex
 moe_re_routing(tokens, expert_token_num_per_rank, *, per_token_scales=None, expert_token_num_type=1, idx_type=0, tokens_dtype=None)
 moe_token_permute(tokens, indices, num_out_tokens=None, padded_mode=False)
 moe_token_unpermute(permuted_tokens, sorted_indices, probs=None, padded_mode=False, restore_shape=None)
+quant_matmul(x1, x2, scale, *, offset=None, pertoken_scale=None, bias=None, output_dtype=None, x1_dtype=None, x2_dtype=None, pertoken_scale_dtype=None, scale_dtype=None, group_sizes=None, y_scale=None)
 quantize(input, scales, zero_points, dtype, axis=1, div_mode=True)
 rms_norm(input, gamma, epsilon=1e-06)
 rotary_mul(input, r1, r2, rotary_mode='half', rotate=None)
@@ -124,6 +125,7 @@ split_v(x, size_splits, dim=0)
 split_v_dynamic(x, size_splits, dim=0)
 split_v_dynamic_dim(x, size_splits, dim)
 swiglu(input, dim=-1)
+transpose_batchmatmul(input, weight, *, bias=None, scale=None, perm_x1=None, perm_x2=None, perm_y=None, batch_split_factor=1)
 update_scales(model, process_group=None)""",
     )
 
@@ -160,6 +162,7 @@ cann::moe_init_routing_v2(Tensor x, Tensor expert_idx, *, Tensor? scale=None, Te
 cann::moe_re_routing(Tensor tokens, Tensor expert_token_num_per_rank, *, Tensor? per_token_scales=None, int expert_token_num_type=1, int idx_type=0, int? tokens_dtype=None) -> (Tensor, Tensor, Tensor, Tensor)
 cann::moe_token_permute(Tensor tokens, Tensor indices, int? num_out_tokens=None, bool padded_mode=False) -> (Tensor, Tensor)
 cann::moe_token_unpermute(Tensor permuted_tokens, Tensor sorted_indices, Tensor? probs=None, bool padded_mode=False, int[]? restore_shape=None) -> Tensor
+cann::quant_matmul(Tensor x1, Tensor x2, Tensor scale, *, Tensor? offset=None, Tensor? pertoken_scale=None, Tensor? bias=None, int? output_dtype=None, int? x1_dtype=None, int? x2_dtype=None, int? pertoken_scale_dtype=None, int? scale_dtype=None, int[]? group_sizes=None, Tensor? y_scale=None) -> Tensor
 cann::quantize(Tensor input, Tensor scales, Tensor? zero_points, int dtype, int axis=1, bool div_mode=True) -> Tensor
 cann::rms_norm(Tensor input, Tensor gamma, float epsilon=9.9999999999999995e-07) -> (Tensor, Tensor)
 cann::rotary_mul(Tensor input, Tensor r1, Tensor r2, str rotary_mode="half", Tensor? rotate=None) -> Tensor
@@ -171,7 +174,8 @@ cann::scatter_update_(Tensor(a!) input, Tensor indices, Tensor updates, int axis
 cann::split_v(Tensor x, SymInt[] size_splits, int dim=0) -> Tensor[]
 cann::split_v_dynamic(Tensor x, Tensor size_splits, int dim=0) -> Tensor[]
 cann::split_v_dynamic_dim(Tensor x, Tensor size_splits, Tensor dim) -> Tensor[]
-cann::swiglu(Tensor input, int dim=-1) -> Tensor""",
+cann::swiglu(Tensor input, int dim=-1) -> Tensor
+cann::transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, Tensor? scale=None, int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None, int? batch_split_factor=1) -> Tensor""",
     )
 
 

@@ -39,6 +39,7 @@ from .ops.moe_init_routing_v2 import moe_init_routing_v2
 from .ops.moe_re_routing import moe_re_routing
 from .ops.moe_token_permute import moe_token_permute
 from .ops.moe_token_unpermute import moe_token_unpermute
+from .ops.quant_matmul import quant_matmul
 from .ops.quantize import quantize
 from .ops.rms_norm import rms_norm
 from .ops.rotary_mul import rotary_mul
@@ -47,6 +48,7 @@ from .ops.scatter_pa_kv_cache import scatter_pa_kv_cache
 from .ops.scatter_update import scatter_update, scatter_update_
 from .ops.split_v import split_v, split_v_dynamic, split_v_dynamic_dim
 from .ops.swiglu import swiglu
+from .ops.transpose_batchmatmul import transpose_batchmatmul
 from .recipes import fake_quant, fake_quant_linears
 from .rewrite import backend, fold_silu_div
 from .routing.auditing import Report
@@ -103,6 +105,7 @@ __all__ = [
     "moe_re_routing",
     "moe_token_permute",
     "moe_token_unpermute",
+    "quant_matmul",
     "quantize",
     "rms_norm",
     "rotary_mul",
@@ -117,5 +120,6 @@ __all__ = [
     "split_v_dynamic",
     "split_v_dynamic_dim",
     "swiglu",
+    "transpose_batchmatmul",
     "update_scales",
 ]

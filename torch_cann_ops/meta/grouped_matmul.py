@@ -5,18 +5,13 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from .common import (
-    FLOAT_DTYPES,
-    INDEX_DTYPES,
-    abridged,
-    check_device,
-    check_tensor,
-    require,
-)
-from .products import require_rank, require_shape, result_dtype
+from ..formats import INT8
+from . import grouped_scales
+from .common import INDEX_DTYPES, abridged, check_device, check_tensor, require
+from .grouped_scales import OP, Operands, is_stacked
+from .products import DtypeName, Encoding, check_bias, require_rank, require_shape, result_dtype
 from .values import require_values
 
-OP = "grouped_matmul"
 #: What a group is: an ``x`` of its own, or a span of the one ``x``'s rows or columns.
 Grouping = Literal["tensors", "rows", "depth"]
 
@@ -27,28 +22,27 @@ class Plan(NamedTuple):
     by_values: bool
     #: Whether the result is one tensor.
     joined: bool
+    x: Encoding
+    weight: Encoding
     dtype: torch.dtype
 
 
 def check(
-    x: Sequence[Tensor],
-    weight: Sequence[Tensor],
-    bias: Sequence[Tensor] | None,
     group_list: Tensor | Sequence[int] | None,
     split_item: int | None,
     group_type: int | None,
     group_list_type: int | None,
-    output_dtype: int | torch.dtype | None,
-    **_: Any,
+    output_dtype: DtypeName,
+    **arguments: Any,
 ) -> Plan:
     """Check all but the values of a tensor ``group_list``."""
+    operands = Operands.among(arguments)
+    x, weight = operands.x, operands.weight
     if not (x and weight):
         raise RuntimeError(f"{OP}: {'weight' if x else 'x'} is an empty list, but needs a tensor")
-    check_tensor(OP, "x[0]", x[0], FLOAT_DTYPES)
-    for name, tensors in {"x": x, "weight": weight, "bias": bias or ()}.items():
+    for name, tensors in operands._asdict().items():
         for index, tensor in enumerate(tensors):
-            dtypes = FLOAT_DTYPES if name == "bias" else (x[0].dtype,)
-            check_tensor(OP, f"{name}[{index}]", tensor, dtypes)
+            check_tensor(OP, f"{name}[{index}]", tensor, (tensors[0].dtype,) if index else None)
             check_device(OP, f"{name}[{index}]", tensor, x[0])
     if (split_item or 0) not in range(4):
         raise RuntimeError(
@@ -58,19 +52,40 @@ def check(
     joined = (split_item or 0) >= 2
     grouping = _grouping(x, weight, group_list, group_type, joined)
     by_values = isinstance(group_list, Tensor) and grouping != "tensors" and joined
-    dtype = x[0].dtype if output_dtype is None else result_dtype(OP, output_dtype, FLOAT_DTYPES)
-    plan = Plan(grouping, by_values, joined, dtype)
+    left, right = grouped_scales.check_formats(operands, **arguments)
+    plan = Plan(grouping, by_values, joined, left, right, x[0].dtype)
     _check_shapes(plan, x, weight)
     if group_list is not None:
         _check_group_list(plan, x, weight, group_list, group_list_type or 0)
-    if bias:
-        _check_bias(plan, bias, weight)
-    return plan
+    _refuse_lacking(plan, operands)
+    if grouping != "depth":
+        left, right = grouped_scales.check_row_scales(operands, left, right)
+    elif isinstance(group_list, Tensor):
+        left, right = grouped_scales.check_depth_scales(operands, left, right, group_list.shape[0])
+
+    is_integer = left.form == INT8 and left.block is None
+    dtype = result_dtype(OP, x[0].dtype if output_dtype is None else output_dtype, is_integer)
+    for bias in operands.bias[:1]:
+        check_bias(OP, "bias[0]", bias, is_integer, dtype)
+    if right.form and not operands.weight_scale and dtype != torch.int32:
+        name = "scale" if left.form else "antiquant_scale"
+        raise RuntimeError(f"{OP}: {name} is None, but {right.form.name} needs it to give {dtype}")
+    if not dtype.is_floating_point and (operands.per_token_scale or arguments["act_type"]):
+        name = "per_token_scale" if operands.per_token_scale else "act_type"
+        raise RuntimeError(f"{OP}: {name} needs a float output_dtype, but that is {dtype}")
+    return plan._replace(x=left, weight=right, dtype=dtype)
 
 
-def is_stacked(weight: Sequence[Tensor]) -> bool:
-    """Whether one tensor holds every group's matrix, so that the other lists hold one too."""
-    return len(weight) == 1 and weight[0].dim() == 3
+def _refuse_lacking(plan: Plan, operands: Operands) -> None:
+    if plan.grouping == "depth":
+        lacking = ["bias", "antiquant_scale", *["scale"] * (not plan.by_values)]
+    else:
+        lacking = ["per_token_scale"] * (not plan.by_values)
+    for name in lacking:
+        if getattr(operands, name):
+            raise NotImplementedError(
+                f"{OP}: {name} is given, but this twin lacks it for groups of this kind"
+            )
 
 
 def count_groups(weight: Sequence[Tensor]) -> int:
@@ -127,16 +142,26 @@ def _check_shapes(plan: Plan, x: Sequence[Tensor], weight: Sequence[Tensor]) -> 
     for index, rows in enumerate(x):
         if plan.joined or plan.grouping != "tensors" or rows.dim() < 2:
             require_rank(OP, f"x[{index}]", rows, 2, "[M, K]")
+    lefts, rights = [*map(plan.x.shape_of, x)], [*map(plan.weight.shape_of, weight)]
     if plan.grouping == "depth":
-        depth = sum(matrix.shape[0] for matrix in weight)
-        require_shape(OP, "x[0]", x[0], (x[0].shape[0], depth), "a column for each row of weight")
-        return
-    for index in range(max(len(x), len(weight))):
-        i, j = min(index, len(x) - 1), min(index, len(weight) - 1)
-        columns = weight[0 if plan.joined else j].shape[-1]
-        shape = (*weight[j].shape[:-2], x[i].shape[-1], columns)
-        why = f"to suit x[{i}] of shape {[*x[i].shape]}{' and weight[0]' * (plan.joined and j > 0)}"
-        require_shape(OP, f"weight[{j}]", weight[j], shape, why)
+        rights = [[sum(shape[0] for shape in rights), rights[0][1]]]
+    for index in range(max(len(lefts), len(rights))):
+        i, j = min(index, len(lefts) - 1), min(index, len(rights) - 1)
+        _check_pair(i, lefts[i], j, rights[j], rights[0 if plan.joined else j][-1])
+
+
+def _check_pair(i: int, left: list[int], j: int, right: list[int], columns: int) -> None:
+    problem = f"{OP}: weight[{j}] holds values of shape"
+    require(
+        left[-1] == right[-2],
+        lambda: (
+            f"{problem} {right}, but must have a row for each column of x[{i}], which is {left}"
+        ),
+    )
+    require(
+        right[-1] == columns,
+        lambda: f"{problem} {right}, but must have {columns} columns, as weight[0] does",
+    )
 
 
 def _check_group_list(
@@ -160,13 +185,13 @@ def _check_group_list(
         if plan.grouping == "depth":
             raise RuntimeError(f"{OP}: group_list_type is 2, which needs group_type 0")
         shape = (*(group_list.shape[:1] or (1,)), 2)
-        require_shape(OP, "group_list", group_list, shape, "as group_list_type is 2")
+        require_shape(OP, "group_list", group_list, shape, why="as group_list_type is 2")
     elif plan.grouping == "depth" and plan.joined:
         require_rank(OP, "group_list", group_list, 1, "[G]")
         require(group_list.shape[0] > 0, lambda: f"{OP}: group_list is empty, but needs a group")
     else:
         shape = (count_groups(weight),)
-        require_shape(OP, "group_list", group_list, shape, "an entry for each group of weight")
+        require_shape(OP, "group_list", group_list, shape, why="an entry for each group of weight")
 
 
 def _check_listed_ends(
@@ -187,18 +212,6 @@ def _check_listed_ends(
     elif ends:
         wanted = [*itertools.accumulate(rows.shape[0] for rows in x)]
         require([*ends] == wanted, lambda: f"{problem} be {abridged(wanted)}, the ends of each x")
-
-
-def _check_bias(plan: Plan, bias: Sequence[Tensor], weight: Sequence[Tensor]) -> None:
-    if plan.grouping == "depth":
-        raise NotImplementedError(f"{OP}: bias is given, but this twin lacks it for group_type 2")
-    if len(bias) != len(weight):
-        raise RuntimeError(
-            f"{OP}: bias has {len(bias)} tensors, but must have as many as weight, {len(weight)}"
-        )
-    for index, (row, matrix) in enumerate(zip(bias, weight, strict=True)):
-        shape = (*matrix.shape[:-2], matrix.shape[-1])
-        require_shape(OP, f"bias[{index}]", row, shape, "an entry for each column of weight")
 
 
 def checked_ends(group_list: Tensor, group_list_type: int, groups: int, length: int) -> Tensor:

@@ -5,13 +5,15 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..composite.products import multiply
+from .. import formats
+from ..composite.products import accumulator, block_scales, dequantized, multiply
+from ..meta.products import Encoding
 from ..registry import Primitive, define
 from ..transforms import autograd, vmap
 
@@ -59,6 +61,31 @@ def _rows(
     compute: Callable[..., Tensor], x: Tensor, weight: Tensor, ends: Tensor, dtype: torch.dtype
 ) -> Tensor:
     return compute(_empty_rows(x, weight, ends, dtype), x, lambda group: weight[group], ends)
+
+
+def _quantized_rows(
+    compute: Callable[..., Tensor],
+    x: Tensor,
+    weight: Tensor,
+    scale: Tensor | None,
+    offset: Tensor | None,
+    ends: Tensor,
+    form: int,
+    transposed: bool,
+    block: Sequence[int],
+) -> Tensor:
+    encoding = Encoding(
+        formats.BY_TORCH_NPU_TYPE[form], transposed, (block[0], block[1]) if block else None
+    )
+
+    def weight_of(group: int) -> Tensor:
+        scales = None if scale is None else block_scales(scale[group], -2, paired=scale.dim() == 4)
+        offsets = None if offset is None else offset[group]
+        # Beside a 16-bit x, the card rounds the weight to that dtype.
+        return dequantized(weight[group], encoding, scales, offsets).to(x.dtype)
+
+    y = x.new_empty(x.shape[0], encoding.shape_of(weight)[2], dtype=accumulator(x.dtype))
+    return compute(y, x, weight_of, ends)
 
 
 def _empty_depths(x: Tensor, weight: Tensor, ends: Tensor, dtype: torch.dtype) -> Tensor:
@@ -150,5 +177,19 @@ by_depth = define(
         decomposition=_select_depths,
         derivative=DepthGroups,
         vmap=_each_example("multiply_depth_groups"),
+    )
+)
+#: ``by_rows`` for a weight in codes, of which it dequantises one group at a time. The last three
+#: arguments are the weight's encoding.
+by_quantized_rows = define(
+    Primitive(
+        schema="cann_internal::multiply_quantized_row_groups(Tensor x, Tensor weight, "
+        "Tensor? scale, Tensor? offset, Tensor ends, int form, bool transposed, SymInt[] block) "
+        "-> Tensor",
+        meta=functools.partial(_quantized_rows, lambda y, *_: y),
+        composite=functools.partial(_quantized_rows, _fill_rows),
+        decomposition=functools.partial(_quantized_rows, _select_rows),
+        derivative=autograd.refusal("grouped_matmul", 4, "Its weight is quantised"),
+        vmap=_each_example("multiply_quantized_row_groups"),
     )
 )

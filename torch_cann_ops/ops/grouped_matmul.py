@@ -1,20 +1,21 @@
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..composite.products import accumulator, multiply
+from ..formats import INT8
 from ..meta.common import FLOAT_DTYPES
-from ..meta.grouped_matmul import OP, check, checked_ends, count_groups, is_stacked
-from ..meta.values import require_values
+from ..meta.grouped_matmul import Plan, check
+from ..meta.grouped_scales import Operands
+from ..meta.products import CODE_DTYPES, PACKED_SCALE_DTYPES
 from ..registry import plain_op
 from ..routing import tables
 from ..routing.chips import Chip
 from ..samples import grouped_matmul as samples
 from ..samples.tolerance import Tolerance
-from ._group_products import by_depth, by_rows, group_of_each
+from ._grouped_matmul import ACTIVATIONS, compute
+from ._product_limits import BYTES_ON_950, format_limits, transposed_differently
 
 _LISTS = (
     "Tensor[] x, Tensor[] weight, *, Tensor[]? bias=None, Tensor[]? scale=None, "
@@ -29,56 +30,56 @@ _OPTIONS = (
 
 
 def _limits(chip: Chip, **arguments: Any) -> dict[str, bool]:
-    plan, x = check(**arguments), arguments["x"][0]
-    group_list = arguments["group_list"]
-    return {
-        "takes group_list only as int64": isinstance(group_list, Tensor)
-        and group_list.dtype != torch.int64,
+    plan, operands, groups = check(**arguments), Operands.among(arguments), arguments["group_list"]
+    x, is_tensor = operands.x[0], isinstance(groups, Tensor)
+    limits = format_limits(chip, plan.x.form, plan.weight.form) | {
+        "takes and gives no float64": torch.float64
+        in (plan.dtype, *(tensors[0].dtype for tensors in operands if tensors)),
+        "takes group_list only as int64": is_tensor and groups.dtype != torch.int64,
+        "takes at most 1024 groups": is_tensor and groups.shape[0] > 1024,
+        "takes at most 6 dims": x.dim() > 6,
         "needs a transposed x for group_type 2": plan.grouping == "depth"
         and not x.mT.is_contiguous(),
+        "gives only the dtype of a float x": not plan.weight.form and plan.dtype != x.dtype,
+        "applies act_type only to a quantised product": bool(arguments["act_type"])
+        and not plan.weight.form,
+        "needs per_token_scale transposed as x is": plan.x.block is not None
+        and transposed_differently(x, operands.per_token_scale[0]),
     }
+    if chip.architecture == "310P":
+        limits["takes only float16, with group_type 0"] = bool(
+            plan.weight.form or plan.grouping == "depth" or arguments["group_type"] == -1
+        )
+    return limits if chip.architecture == "950" else limits | _limits_before_950(plan, operands)
 
 
-def _compute(
-    unwritten: float,
-    x: Sequence[Tensor],
-    weight: Sequence[Tensor],
-    bias: Sequence[Tensor] | None,
-    group_list: Tensor | Sequence[int] | None,
-    group_list_type: int | None,
-    **options: Any,
-) -> list[Tensor]:
-    plan = check(x, weight, bias, group_list, group_list_type=group_list_type, **options)
-    stacked, depth = is_stacked(weight), plan.grouping == "depth"
-    length = x[0].shape[1] if depth else sum(rows.shape[0] for rows in x)
-    if isinstance(group_list, Tensor):
-        ends = checked_ends(group_list, group_list_type or 0, count_groups(weight), length)
-    if plan.by_values and depth:
-        return [by_depth(x[0], weight[0], ends, plan.dtype)]
-    if plan.by_values:
-        matrices = weight[0] if stacked else torch.stack([*weight])
-        y = by_rows(x[0], matrices, ends, accumulator(x[0].dtype) if bias else plan.dtype)
-        groups = group_of_each(length, ends)
-        if bias:
-            rows = bias[0] if stacked else torch.stack([*bias])
-            y = (y + rows[groups.clamp(max=ends.shape[0] - 1)]).to(plan.dtype)
-        if bias or unwritten:
-            y = y.masked_fill((groups == ends.shape[0])[:, None], unwritten)
-        return [y]
-    sizes = [w.shape[0] for w in weight] if depth else [rows.shape[0] for rows in x]
-    if isinstance(group_list, Tensor):
-        wanted = torch.stack([ends.new_full((), end) for end in itertools.accumulate(sizes)])
-        rule = f"must give the sizes of the tensors, {sizes}"
-        require_values(OP, "group_list", group_list, (ends == wanted).all(), rule)
-    if depth:
-        x = x[0].split(sizes, 1)
-    elif plan.grouping == "rows":
-        x = x[0].tensor_split(group_list[:-1])
-    products = [multiply(*pair) for pair in zip(x, weight[0] if stacked else weight, strict=True)]
-    if bias:
-        products = [y + row for y, row in zip(products, bias[0] if stacked else bias, strict=True)]
-    products = [y.to(plan.dtype) for y in products]
-    return [torch.cat(products)] if plan.joined else products
+def _limits_before_950(plan: Plan, operands: Operands) -> dict[str, bool]:
+    x, result = operands.x[0], plan.dtype
+    bias, scale = (
+        tensors[0].dtype if tensors else None for tensors in (operands.bias, operands.weight_scale)
+    )
+    innermost = [t.shape[-2 if t.stride(-2) == 1 else -1] for t in (*operands.x, *operands.weight)]
+    limits = {
+        "takes at most 128 tensors in a list": max(map(len, operands)) > 128,
+        "takes at most 65535 elements along the innermost dim": max(innermost) > 65535,
+    }
+    if plan.x.form != INT8:
+        wanted = torch.float32 if x.dtype == torch.bfloat16 else x.dtype
+        return limits | {
+            "takes bias only in the dtype of x, or as float32 for bfloat16": bias
+            not in (None, wanted),
+            "needs antiquant_scale and antiquant_offset in a 16-bit x's dtype": bool(scale)
+            and not (scale == x.dtype and x.itemsize == 2 and operands.antiquant_offset),
+        }
+    return limits | {
+        "takes int8 only with no blocks, and not with group_type 2": plan.x.block is not None
+        or plan.grouping == "depth",
+        "gives no float32 from int8": result == torch.float32,
+        "needs an int64 scale for an int8 result": result == torch.int8
+        and scale not in PACKED_SCALE_DTYPES,
+        "takes no bfloat16 scale for a float16 result": (scale, result)
+        == (torch.bfloat16, torch.float16),
+    }
 
 
 @plain_op(
@@ -90,34 +91,24 @@ def _compute(
         "ScalarType? output_dtype=None) -> Tensor[]",
     ),
     check=check,
-    lacks=dict.fromkeys(
-        [
-            "scale",
-            "offset",
-            "antiquant_scale",
-            "antiquant_offset",
-            "per_token_scale",
-            "activation_input",
-            "activation_quant_scale",
-            "activation_quant_offset",
-            "act_type",
-            "x_dtype",
-            "weight_dtype",
-            "scale_dtype",
-            "per_token_scale_dtype",
-        ],
-        (),
-    ),
+    lacks={
+        "offset": (),
+        "activation_input": (),
+        "activation_quant_scale": (),
+        "activation_quant_offset": (),
+        "act_type": (*ACTIVATIONS,),
+    },
     torch_npu_op="npu_grouped_matmul",
     cann_kernel=tables.ai_core_only(
         "aclnnGroupedMatmulV5",
         "ops-transformer/gmm/grouped_matmul",
         on_310P_910B_950="float16",
-        on_910B_950="bfloat16 float32",
+        on_910B_950="bfloat16 float32 int8",
+        on_950=BYTES_ON_950,
     ),
     limits=_limits,
-    on_card=lambda chip, **arguments: _compute(torch.nan, **arguments),
-    dtypes=FLOAT_DTYPES,
+    on_card=lambda chip, **arguments: compute(torch.nan, **arguments),
+    dtypes=(*FLOAT_DTYPES, *CODE_DTYPES),
     typical_call=samples.typical_call,
     samples=samples.samples,
     tolerance=Tolerance(16, cancels=True),
@@ -149,10 +140,41 @@ def grouped_matmul(
 ) -> list[Tensor]:
     """A matrix product for each group, such as an expert: ``torch_npu.npu_grouped_matmul``.
 
+    int8 is added up exactly, in int32, and the rest in float32. The formats, and the order of
+    scales and bias, are those of :func:`quant_matmul`.
+
+    Args:
+        x: one ``[M, K]`` tensor, or one for each group.
+        weight: one ``[G, K, N]`` tensor, or a ``[K, N]`` for each group. ``bias`` and the weight's
+            scales are lists of the same kind: their shapes below are those of one group.
+        bias: ``[N]``.
+        scale: that of a quantised weight beside a quantised ``x``, as in :func:`quant_matmul`.
+        antiquant_scale: that of a quantised weight beside a float ``x``: ``[N]``, or
+            ``[K / size, N]``. Also that of FP4 beside E4M3FN. If it is uint8, it holds E8M0.
+        antiquant_offset: added to the weight before that scale.
+        per_token_scale: that of ``x``: ``[M]`` or ``[G]``, ``[M, K / 128]`` for blocks, or
+            ``[M, K / 64, 2]`` for MX.
+        group_list: the groups' sizes. Rows of ``x`` beyond the last group give zeros, but a card
+            leaves them unwritten, and the emulated card gives NaN.
+        split_item: 0 or 1 for a result for each group, and 2 or 3 for one result.
+        group_type: -1 if each ``x`` is a group, and 0 for groups of rows. 2 is for groups along K,
+            as in a weight's gradient: ``[M, K]`` and ``[K, N]`` give ``[G, M, N]``. Their MX scales
+            are those of :func:`grouped_dynamic_mx_quant`, and other scales have a leading dim G.
+        group_list_type: 0 for cumulative ends, 1 for counts, and 2 for ``[group, count]`` pairs.
+        act_type: applied to the result: 1 ReLU, 2 GELU by tanh, 4 fast GELU or 5 SiLU.
+        tuning_config: a hint for the card, which changes no result.
+        output_dtype: by default that of ``x``.
+        x_dtype, weight_dtype, scale_dtype, per_token_scale_dtype: what a tensor's bytes hold, where
+            its dtype does not say.
+
+    Raises:
+        NotImplementedError: for int4, FP4 packed into 32 bits, and ``group_type=2`` with a bias or
+            with blocks of 128.
+
     Example:
         >>> x, weight = torch.ones(3, 2), torch.tensor([[[1.0], [2.0]], [[10.0], [20.0]]])
         >>> ends = torch.tensor([1, 3])
         >>> grouped_matmul([x], [weight], group_list=ends, group_type=0, split_item=2)[0].T
         tensor([[ 3., 30., 30.]])
     """
-    return _compute(0.0, **locals())
+    return compute(0.0, **locals())

@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -5,6 +6,18 @@ import torch
 from torch import Tensor
 
 from .calls import Call
+from .products import (
+    E2M1,
+    E8M0,
+    HIFLOAT8,
+    fp4,
+    fp8,
+    hifloat8,
+    int8,
+    mx_scales,
+    packed_scales,
+    scales,
+)
 from .tensors import random_values
 
 
@@ -15,10 +28,20 @@ def _by_rows(x: Tensor, weight: Tensor, group_list: list[Any], **options: Any) -
 
 def typical_call(x: Tensor) -> Call:
     ends = x.new_empty(2, dtype=torch.int64)
-    return Call([x], [x.new_empty(2, 64, 64)], group_list=ends, split_item=2, group_type=0)
+    call = Call([x], [x.new_empty(2, 64, 64)], group_list=ends, split_item=2, group_type=0)
+    if x.itemsize == 1:
+        call.kwargs |= {"scale": [x.new_empty(2, 64, dtype=torch.float32)]}
+        call.kwargs |= {"output_dtype": torch.float16}
+    return call
 
 
 def samples() -> Iterator[Call]:
+    yield from _floats()
+    yield from _int8()
+    yield from _small_floats()
+
+
+def _floats() -> Iterator[Call]:
     x, weight, bias = torch.randn(6, 16), torch.randn(3, 16, 8), torch.randn(3, 8)
     yield _by_rows(x, weight, [2, 2, 6], bias=[bias])
     yield _by_rows(x, torch.randn(3, 8, 16).mT, [0, 3, 2], group_list_type=1, split_item=3)
@@ -41,3 +64,40 @@ def samples() -> Iterator[Call]:
     )
     x, weights = torch.randn(2, 3, 4), [torch.randn(4, 5), torch.randn(2, 3)]
     yield Call([x, torch.randn(1, 0, 2)], weights, group_type=-1)
+
+
+def _int8() -> Iterator[Call]:
+    x, weight, ends = int8(6, 32), int8(3, 32, 16), [2, 2, 5]
+    bias, scale = torch.randint(-9999, 9999, (3, 16), dtype=torch.int32), scales(3, 16)
+    to_half = functools.partial(_by_rows, output_dtype=torch.float16)
+    yield to_half(x, weight, ends, bias=[bias], scale=[scale], per_token_scale=[scales(6)])
+    yield to_half(x[:0], weight, [0, 0, 0], scale=[scale], per_token_scale=[scales(0)])
+    yield to_half(x, weight, ends, scale=[scale / 256], act_type=5)
+    yield _by_rows(x, int8(3, 16, 32).mT, [1, 1, 6], output_dtype=torch.int32)
+    packed, options = packed_scales([3, 16]), {"split_item": 2, "group_type": 0}
+    yield Call([x], [*weight], scale=[*packed], group_list=torch.tensor([1, 3, 6]), **options)
+    # These scales leave the weight exact in float16.
+    scale, offset = 2.0 ** torch.randint(-8, -4, (3, 16)), torch.randint(-9, 9, (3, 16))
+    antiquant = {"antiquant_scale": [scale.half()], "antiquant_offset": [offset.half()]}
+    yield _by_rows(torch.randn(6, 32).half(), weight, ends, **antiquant)
+
+
+def _small_floats() -> Iterator[Call]:
+    ends, to_float = [2, 2, 5], functools.partial(_by_rows, output_dtype=torch.float32)
+    by_block = {"scale": [scales(3, 2, 1)], "per_token_scale": [scales(6, 2)]}
+    yield to_float(fp8(6, 136), fp8(3, 136, 4), ends, **by_block)
+    by_group = {"scale": [scales(3)], "per_token_scale": [scales(3)]}
+    hif8 = functools.partial(to_float, x_dtype=HIFLOAT8, weight_dtype=HIFLOAT8, **by_group)
+    yield hif8(hifloat8(6, 16), hifloat8(3, 16, 4), ends)
+    yield hif8(hifloat8(6, 16).T, hifloat8(6, 4), ends, group_type=2)
+
+    scale = mx_scales(3, 4, 2).transpose(1, 2)
+    mx = functools.partial(to_float, per_token_scale=[mx_scales(6, 2)], per_token_scale_dtype=E8M0)
+    yield mx(fp8(6, 72), fp8(3, 4, 72).mT, ends, scale=[scale], scale_dtype=E8M0)
+    mx_fp4 = functools.partial(mx, weight_dtype=E2M1, output_dtype=torch.bfloat16)
+    yield mx_fp4(fp8(6, 128), fp4(3, 4, 64).mT, ends, antiquant_scale=[scale])
+    scale = scale.contiguous()
+    yield mx_fp4(fp4(6, 36), fp4(3, 72, 2), ends, scale=[scale], scale_dtype=E8M0, x_dtype=E2M1)
+    scale, tokens = mx_scales(5, 4), mx_scales(5, 2).transpose(0, 1)
+    along_k = {"scale": [scale], "per_token_scale": [tokens], "scale_dtype": E8M0, "group_type": 2}
+    yield mx(fp8(140, 2).T, fp8(140, 4), [70, 70, 135], **along_k)

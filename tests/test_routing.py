@@ -6,7 +6,7 @@ import torch
 from tests import shared_data
 from tests.generated import assert_current
 from tests.processes import run_forked
-from tests.records import OPAQUE
+from tests.records import OPAQUE, TWINS
 from tests.tensors import ALL_DTYPES
 from torch_cann_ops import explain
 from torch_cann_ops.cli import support
@@ -155,7 +155,9 @@ def test_tables_conform_to_cann():
 
 
 def test_the_manual_has_the_current_table():
-    assert_current("ascend.md", support.overview())
+    twins = tuple(f"| `{op.name}` " for op in TWINS)  # They have a page of their own.
+    lines = (line for line in support.overview().splitlines() if not line.startswith(twins))
+    assert_current("ascend.md", "\n".join(lines))
 
 
 def test_the_table_of_one_chip_shows_what_its_cann_lacks():

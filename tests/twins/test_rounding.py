@@ -80,7 +80,7 @@ def test_geglu_rounds_a_float16_gelu_before_the_product():
     assert_same_bits(y, gelu * call.args[0].chunk(2, -1)[0])
 
 
-def test_a_910b_applies_a_float16_rotary_embedding_in_float16():
+def test_a_910b_computes_apply_rotary_pos_emb_of_float16_in_float16():
     call = narrow_calls("apply_rotary_pos_emb", [torch.float16])[0]
     query, _, cos, sin = call.args
     want = query * cos + torch.cat([-query[..., 64:], query[..., :64]], -1) * sin

@@ -101,7 +101,7 @@ def _differentiate(op: PlainOp, overload: private.Op, /, *args: Any, **kwargs: A
 
     def refuse(*_: object) -> NoReturn:
         raise RuntimeError(
-            f"{op.torch_npu_op}: a gradient was asked for, but torch_npu has no derivative for it"
+            f"{op.torch_npu_op}: its gradient is not implemented, since torch_npu has no derivative"
         )
 
     tensors = tensors_in((args, kwargs))

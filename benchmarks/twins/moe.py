@@ -35,7 +35,8 @@ def _init_routing(quant_mode: int, tokens: int) -> tuple[Run, Run]:
     def spelling() -> tuple[Tensor, ...]:
         rows = x
         if quant_mode == 1:
-            rows = (x / (x.abs().amax(1, keepdim=True).float() / 127)).round().to(torch.int8)
+            scale = x.abs().amax(1, keepdim=True).float() / 127
+            rows = (x / scale).round().clamp(-128, 127).to(torch.int8)
         return *_sorted_by_expert(rows, experts), experts.flatten().bincount(minlength=EXPERTS)
 
     return lambda: torch.ops.cann.moe_init_routing_v2(x, experts, **options)[:3], spelling

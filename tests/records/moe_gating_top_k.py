@@ -123,4 +123,5 @@ RECORD = Twin(
     edges,
     result_dtypes=result_dtypes,
     make_bad_values=bad_values,
+    lacks=["DTensor"],
 )

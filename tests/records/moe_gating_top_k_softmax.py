@@ -64,4 +64,4 @@ def bad_calls():
     )
 
 
-RECORD = Twin("moe_gating_top_k_softmax", reference, bad_calls, edges)
+RECORD = Twin("moe_gating_top_k_softmax", reference, bad_calls, edges, lacks=["DTensor"])

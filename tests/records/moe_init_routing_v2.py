@@ -272,4 +272,5 @@ RECORD = Twin(
     edges,
     make_bad_values=bad_values,
     wrong_in_torch_npu_meta=wrong_in_torch_npu_meta,
+    lacks=["DTensor"],
 )

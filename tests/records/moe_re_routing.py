@@ -88,4 +88,6 @@ def bad_values():
     )
 
 
-RECORD = Twin("moe_re_routing", reference, bad_calls, edges, make_bad_values=bad_values)
+RECORD = Twin(
+    "moe_re_routing", reference, bad_calls, edges, make_bad_values=bad_values, lacks=["DTensor"]
+)

@@ -48,4 +48,4 @@ def bad_calls():
     )
 
 
-RECORD = Twin("moe_token_permute", reference, bad_calls)
+RECORD = Twin("moe_token_permute", reference, bad_calls, lacks=["DTensor"])

@@ -20,6 +20,7 @@ Quantized = tuple[Tensor, Tensor | None]
 
 _FP8_BLOCK = 128
 _LEAST_AMAX = 1e-4
+_JUST_UNDER_HALF = 0.5 - 2**-25  # adding 0.5 itself would take this float up to 1
 
 
 def _to_int8(x: Tensor) -> Quantized:
@@ -29,8 +30,9 @@ def _to_int8(x: Tensor) -> Quantized:
 def _int8_by_token(x: Tensor) -> Quantized:
     amax = x.abs().amax(1, keepdim=True).float()
     scale = amax / torch.full_like(amax, INT8.largest)  # a number would become its reciprocal
-    # The kernel first truncates to float16, which holds every tie and so changes no code.
-    return codes.pack(codes.encode(x / scale, INT8, "round"), INT8), scale[:, 0]
+    y = (x / scale).nan_to_num_(0).clamp_(-128, 127)
+    # Ties go away from zero. The kernel first truncates to float16, which changes no code.
+    return y.add_(y.sign(), alpha=_JUST_UNDER_HALF).to(torch.int8), scale[:, 0]
 
 
 def _to_hifloat8(x: Tensor) -> Quantized:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
-from .common import FLOAT_DTYPES, check_device, check_tensor, either, require
+from .common import FLOAT_DTYPES, check_device, check_tensor, require
 
 #: What an op that only moves tokens takes. HiFloat8 and FP4 travel as uint8.
 TOKEN_DTYPES = (*FLOAT_DTYPES, torch.int8, torch.uint8, torch.float8_e4m3fn, torch.float8_e5m2)
@@ -34,10 +34,6 @@ def check_operand(
     for size, wanted in zip(tensor.shape, shape, strict=True):
         if not isinstance(wanted, str):
             require(size == wanted, mismatch)
-
-
-def check_mode(op: str, name: str, value: object, choices: Collection[object]) -> None:
-    require(value in choices, lambda: f"{op}: {name} is {value}, but must be {either(choices)}")
 
 
 def check_between(op: str, name: str, value: int, least: int, most: int, what: str) -> None:

@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
-from .common import FLOAT_DTYPES, require
-from .moe import check_mode, check_operand
+from .common import FLOAT_DTYPES, check_choice, require
+from .moe import check_operand
 
 OP = "moe_finalize_routing"
 
@@ -26,13 +26,13 @@ def check(
     k: int | None,
 ) -> None:
     rows, index, experts = expanded_permuted_rows, expanded_src_to_dst_row, export_for_source_row
-    check_mode(OP, "drop_pad_mode", drop_pad_mode or 0, range(4))
+    check_choice(OP, "drop_pad_mode", drop_pad_mode or 0, range(4))
     leading = ["experts", "capacity"] if drop_pad_mode in (1, 3) else ["rows"]
     check_operand(OP, "expanded_permuted_rows", rows, FLOAT_DTYPES, [*leading, "hidden"])
     if scales is not None:
         check_operand(OP, "scales", scales, FLOAT_DTYPES, ["tokens", "k"], rows)
         if k not in (None, 1):
-            check_mode(OP, "k", k, [scales.shape[1]])
+            check_choice(OP, "k", k, [scales.shape[1]])
     require(k is None or k >= 1, lambda: f"{OP}: k is {k}, but must be at least 1")
     check_operand(OP, "expanded_src_to_dst_row", index, [torch.int32], ["tokens * k"], rows)
     tokens, each = pairs_shape(index, scales, k)

@@ -1,7 +1,7 @@
 from torch import Tensor
 
-from .common import FLOAT_DTYPES, INDEX_DTYPES, require
-from .moe import check_between, check_mode, check_operand
+from .common import FLOAT_DTYPES, INDEX_DTYPES, check_choice, require
+from .moe import check_between, check_operand
 
 OP = "moe_gating_top_k"
 
@@ -28,7 +28,7 @@ def check(
     check_between(OP, "k_group", k_group, 1, group_count, "which is group_count")
     size = experts // group_count
     check_between(OP, "k", k, 1, size * k_group, "the number of experts in k_group groups")
-    check_mode(OP, "group_select_mode", group_select_mode, (0, 1))
+    check_choice(OP, "group_select_mode", group_select_mode, (0, 1))
     require(
         size > group_select_mode,
         lambda: f"{OP}: group_select_mode is 1, but that needs 2 or more experts in a group",

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from .. import formats
 from ..composite.dispatch_quantizers import DYNAMIC, HIFLOAT8_SCALED, MXFP4, QUANTIZERS, STATIC
-from .common import FLOAT_DTYPES, known, require
-from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_between, check_mode, check_operand
+from .common import FLOAT_DTYPES, check_choice, known, require
+from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_between, check_operand
 from .quantized import as_given, check_packing
 
 OP = "moe_init_routing_v2"
@@ -35,15 +35,15 @@ def check(
 ) -> None:
     if others["quant_mode"] == _INT4_MODE:
         raise NotImplementedError(f"{OP}: quant_mode is 13, but this twin does not implement int4")
-    check_mode(OP, "quant_mode", others["quant_mode"], (UNQUANTIZED, *sorted(QUANTIZERS)))
+    check_choice(OP, "quant_mode", others["quant_mode"], (UNQUANTIZED, *sorted(QUANTIZERS)))
     dtypes = TOKEN_DTYPES if others["quant_mode"] == UNQUANTIZED else FLOAT_DTYPES
     check_operand(OP, "x", x, dtypes, ["tokens", "hidden"])
     check_operand(OP, "expert_idx", expert_idx, [torch.int32], [x.shape[0], "k"], x)
     require(active_num >= -1, lambda: f"{OP}: active_num is {active_num}, but must be at least -1")
     require(expert_num >= 1, lambda: f"{OP}: expert_num is {expert_num}, but must be at least 1")
-    check_mode(OP, "drop_pad_mode", drop_pad_mode, (0, 1))
-    check_mode(OP, "expert_tokens_num_type", expert_tokens_num_type, (CUMSUM, COUNT, KEY_VALUE))
-    check_mode(OP, "row_idx_type", row_idx_type, (0, 1))
+    check_choice(OP, "drop_pad_mode", drop_pad_mode, (0, 1))
+    check_choice(OP, "expert_tokens_num_type", expert_tokens_num_type, (CUMSUM, COUNT, KEY_VALUE))
+    check_choice(OP, "row_idx_type", row_idx_type, (0, 1))
     require(
         len(active_expert_range) in (0, 2),
         lambda: f"{OP}: active_expert_range is {active_expert_range}, but must be [start, end]",
@@ -58,7 +58,7 @@ def check(
             ("row_idx_type", row_idx_type, [0]),
             ("quant_mode", others["quant_mode"], [UNQUANTIZED, STATIC, DYNAMIC]),
         ):
-            check_mode(OP, f"with drop_pad_mode=1, {name}", value, choices)
+            check_choice(OP, f"with drop_pad_mode=1, {name}", value, choices)
         capacity = others["expert_capacity"]
         require(
             capacity >= 1,
@@ -90,7 +90,7 @@ def _check_quantization(
                 raise RuntimeError(f"{OP}: {name} is None, but quant_mode={quant_mode} needs one")
             check_operand(OP, name, operand, dtypes, [1], x)
     if offset is not None:
-        check_mode(OP, "with an offset, quant_mode", quant_mode, [STATIC])
+        check_choice(OP, "with an offset, quant_mode", quant_mode, [STATIC])
     if quant_mode == MXFP4:
         check_packing(OP, "x", hidden, formats.E2M1)
     # With no tokens torch_npu returns before CANN would check the smoothing scales.

@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
-from .common import INDEX_DTYPES, check_tensor, require
-from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_mode, check_operand
+from .common import INDEX_DTYPES, check_choice, check_tensor, require
+from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_operand
 
 OP = "moe_re_routing"
 # torch_npu's hifloat8, float4_e2m1fn_x2 and float4_e1m2fn_x2.
@@ -17,7 +17,7 @@ def check(
     idx_type: int,
     tokens_dtype: int | None,
 ) -> None:
-    check_mode(OP, "tokens_dtype", tokens_dtype, (None, *_BYTE_FORMATS))
+    check_choice(OP, "tokens_dtype", tokens_dtype, (None, *_BYTE_FORMATS))
     dtypes = TOKEN_DTYPES if tokens_dtype is None else [torch.uint8]
     check_operand(OP, "tokens", tokens, dtypes, ["tokens", "hidden"])
     counts, name = expert_token_num_per_rank, "expert_token_num_per_rank"
@@ -32,5 +32,5 @@ def check(
         shape = [tokens.shape[0], *scales.shape[1:3]]
         dtypes = dict.fromkeys((torch.float32, wide, *E8M0_DTYPES)).keys()
         check_operand(OP, "per_token_scales", scales, dtypes, shape, tokens)
-    check_mode(OP, "expert_token_num_type", expert_token_num_type, (0, 1))
-    check_mode(OP, "idx_type", idx_type, (0, 1))
+    check_choice(OP, "expert_token_num_type", expert_token_num_type, (0, 1))
+    check_choice(OP, "idx_type", idx_type, (0, 1))

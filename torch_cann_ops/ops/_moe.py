@@ -26,12 +26,11 @@ def top_k(scores: Tensor, k: int) -> Tensor:
     return keys.topk(k).indices
 
 
-def rows_at(rows: Tensor, index: Tensor) -> Tensor:
-    """[tokens, k, hidden] from a [tokens, k] index. One that is out of range gives any row."""
-    if rows.shape[0] == 0:
-        rows = torch.nn.functional.pad(rows, (0, 0, 0, 1))
-    taken = rows.index_select(0, index.clamp(0, rows.shape[0] - 1).flatten())
-    return taken.view(*index.shape, rows.shape[1])
+def rows_or_zeros(rows: Tensor, index: Tensor, absent: Tensor) -> Tensor:
+    """``rows[index]``, with zeros where ``absent``. Appending them is quicker than masking."""
+    padded = torch.cat([rows, rows.new_zeros(1, *rows.shape[1:])])
+    taken = padded.index_select(0, index.masked_fill(absent, rows.shape[0]).flatten())
+    return taken.view(*index.shape, *rows.shape[1:])
 
 
 def weighted_sum(rows: Tensor, weights: Tensor | None) -> Tensor:

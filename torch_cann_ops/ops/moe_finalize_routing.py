@@ -14,7 +14,7 @@ from ..samples.moe import choices, places
 from ..samples.tensors import LARGE, random_values
 from ..samples.tolerance import Tolerance
 from ._floats import widened
-from ._moe import rows_at, weighted_sum
+from ._moe import rows_or_zeros, weighted_sum
 
 
 def _limits(
@@ -117,12 +117,13 @@ def moe_finalize_routing(
     tokens, k = pairs_shape(index, scales, k)
     index = index.reshape(tokens, k) if drop_pad_mode in (2, 3) else index.reshape(k, tokens).T
 
-    terms, dropped = rows_at(rows, index), index < 0
+    dropped = index < 0
+    terms = rows_or_zeros(rows, index, dropped)
     if bias is not None and (experts := export_for_source_row) is not None:
         valid = dropped | ((experts >= 0) & (experts < bias.shape[0]))
         require_values(OP, "export_for_source_row", experts, valid, "must index a row of bias")
-        terms = widened(terms) + rows_at(bias, experts)
-    total = weighted_sum(terms.masked_fill_(dropped[..., None], 0), scales)
+        terms = widened(terms) + rows_or_zeros(bias, experts, dropped)
+    total = weighted_sum(terms, scales)
     for skip in (skip1, skip2):
         total = total if skip is None else total + skip
     return total.to(rows.dtype)

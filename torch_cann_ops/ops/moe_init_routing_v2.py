@@ -29,7 +29,7 @@ from ..routing.chips import Chip
 from ..samples.calls import Call
 from ..samples.moe_init_routing_v2 import hard_cases, samples
 from ..samples.tolerance import EXACT
-from ._moe import inverse
+from ._moe import inverse, rows_or_zeros
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _WITHOUT_SCALES = (STATIC, HIFLOAT8_CAST, HIFLOAT8_SCALED)
@@ -76,11 +76,6 @@ def _on_card(chip: Chip, **given: Any) -> tuple[Tensor, ...]:
     if not given["expert_tokens_num_flag"]:
         counts = _unwritten_from(0, counts)
     return rows, index, counts, scales
-
-
-def _rows_or_zeros(x: Tensor, source: Tensor) -> Tensor:
-    """An index of ``len(x)`` gives zeros."""
-    return torch.cat([x, x.new_zeros(1, *x.shape[1:])]).index_select(0, source)
 
 
 def _key_value(counts: Tensor, start: int, expert_num: int) -> Tensor:
@@ -210,14 +205,14 @@ def moe_init_routing_v2(
     # Dropped pairs go to one more row, which is then cut off.
     target = row.where(active, count).clamp(max=count)
     origin = torch.arange(experts.shape[0], device=x.device) // copies
-    source = row.new_full([count + 1], x.shape[0]).scatter(0, target, origin)[:count]
-    rows = _rows_or_zeros(x, source)
+    source = row.new_full([count + 1], -1).scatter(0, target, origin)[:count]
+    rows = rows_or_zeros(x, source, source < 0)
     if drop_pad_mode:
         rows = rows.unflatten(0, (expert_num, expert_capacity))
     if scale is None:
         scales = torch.zeros_like(source, dtype=torch.float32)
     else:
-        scales = _rows_or_zeros(scale, source)
+        scales = rows_or_zeros(scale, source, source < 0)
 
     counts = bounds.diff()
     if expert_tokens_num_type == CUMSUM and not drop_pad_mode:

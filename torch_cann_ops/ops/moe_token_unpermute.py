@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ..meta.common import FLOAT_DTYPES
+from ..meta.common import FLOAT_DTYPES, known
 from ..meta.moe_token_unpermute import OP, check
 from ..meta.values import require_values
 from ..registry import plain_op
@@ -13,7 +13,7 @@ from ..samples.calls import Call, Case
 from ..samples.moe import places
 from ..samples.tensors import LARGE, random_values
 from ..samples.tolerance import Tolerance
-from ._moe import rows_at, weighted_sum
+from ._moe import rows_or_zeros, weighted_sum
 
 
 def _limits(chip: Chip, probs: Tensor | None, **_: object) -> dict[str, bool]:
@@ -95,9 +95,12 @@ def moe_token_unpermute(
     rule = "must be the index of a row, or -1 where probs is 0"
     require_values(OP, "sorted_indices", sorted_indices, valid.flatten(), rule)
 
-    rows, skipped = rows_at(permuted_tokens, index), (index < 0) | (index >= count)
+    rows, absent = permuted_tokens, (index < 0) | (index >= count)
     if probs is None:
-        return rows.masked_fill_(skipped[..., None], 0)[:, 0]
-    # A finite row stays, since it is the gradient of its weight.
-    skipped = skipped | ((probs == 0) & ~rows.detach().sum(-1).isfinite())
-    return weighted_sum(rows.masked_fill(skipped[..., None], 0), probs).to(rows.dtype)
+        if known(count >= index.numel()):
+            return rows.index_select(0, sorted_indices)
+        return rows_or_zeros(rows, index, absent)[:, 0]
+    # A finite row is read even so, since it is the gradient of its weight.
+    finite = rows_or_zeros(rows.detach().sum(1), index, absent).isfinite()
+    terms = rows_or_zeros(rows, index, absent | ((probs == 0) & ~finite))
+    return weighted_sum(terms, probs).to(rows.dtype)

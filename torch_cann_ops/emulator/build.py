@@ -145,6 +145,7 @@ def _compile(target: Path) -> None:
     torch = _torch_folder()
     headers = (torch / "include", torch / "include/torch/csrc/api/include")
     includes = [f"-isystem{folder}" for folder in (*headers, sysconfig.get_path("include"))]
+    includes.append(f"-idirafter{sys.base_prefix}/include")  # where conda's torch has pybind11
 
     def compile_one(source: Path) -> Path:
         call(*_FLAGS, *includes, "-c", source, "-o", output := scratch / f"{source.stem}.o")

@@ -29,6 +29,10 @@ def names():
         "scalar.add_(scalar.npu())",
         "x.index_select(0, index)",
         "F.embedding(index, x)",
+        "torch.stack([x[0, 0], scalar])",
+        "x.clamp(max=scalar)",
+        "x.index_select(0, index[0])",
+        "torch.repeat_interleave(x[:2], index, dim=0)",
     ],
 )
 def test_a_cpu_operand_is_refused(statement, names):

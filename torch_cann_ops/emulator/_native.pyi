@@ -15,6 +15,7 @@ def register_kernel(
     *,
     launches: bool = True,
     portable: bool = False,
+    host_scalars: bool = True,
     unchecked: Sequence[str] = (),
     substitute: str | None = None,
 ) -> None:
@@ -22,7 +23,8 @@ def register_kernel(
 
     An op that ``launches`` nothing is not observed or captured. A ``portable`` kernel is given the
     device's tensors, and any other gets CPU views of them. ``unchecked`` names the arguments that
-    may be on another device. ``substitute`` names an op whose CPU kernel runs instead.
+    may be on another device, as any 0-d CPU operand may with ``host_scalars``. ``substitute`` names
+    an op whose CPU kernel runs instead.
     """
 
 def register_autocast(name: str, policy: int, /) -> None: ...

@@ -49,6 +49,13 @@ _UNCHECKED = {
     for op in ops.split()
 }
 
+# torch_npu refuses even a 0-d CPU operand in these.
+_NO_HOST_SCALARS = frozenset(
+    """
+    addmm clamp clamp_ clamp_max clamp_min embedding index_select isin logaddexp logical_xor stack
+    """.split()  # noqa: SIM905
+)
+
 
 def register() -> None:
     on_cpu = _torch_private.ops_with_kernel("CPU")
@@ -75,6 +82,7 @@ def _register(name: str, has_cpu_kernel: bool) -> None:
             name,
             launches=op not in _ALLOCATE,
             portable=op in _PORTABLE and not (has_cpu_kernel and op == "randperm"),
+            host_scalars=op not in _NO_HOST_SCALARS,
             unchecked=[a.name for a in schema.arguments if a.name in unchecked]
             if unchecked
             else (),

@@ -27,6 +27,8 @@ struct Kernel final : c10::OperatorKernel {
   bool is_portable = false;
   // A bit for each argument that may be on another device.
   uint64_t unchecked = 0;
+  // Whether an argument that it only reads may be a CPU scalar.
+  bool takes_host_scalars = true;
   // An op with the same signature, whose CPU kernel runs instead.
   std::optional<c10::OperatorHandle> substitute;
   bool is_cast = false;
@@ -69,7 +71,8 @@ struct Kernel final : c10::OperatorKernel {
         const auto& argument = op.schema().arguments()[i];
         if (!loose && tensor.is_privateuseone()) loose = tensor.device();
         if (i < 64 && (unchecked >> i & 1) && (tensor.is_cpu() || !is_index(argument))) return;
-        if (tensor.is_cpu() && tensor.dim() == 0 && !is_written(argument)) return;
+        const bool is_scalar = tensor.is_cpu() && tensor.dim() == 0 && !is_written(argument);
+        if (is_scalar && takes_host_scalars) return;
         if (!common) common = tensor.device();
         TORCH_CHECK(tensor.device() == *common,
                     "Expected all tensors to be on the same device, but found at least two "

@@ -84,13 +84,14 @@ void register_fallback(Key key, c10::KernelFunction kernel) {
   keep(dispatcher.registerFallback(key, std::move(kernel), "the emulated card"));
 }
 
-void register_kernel(const std::string& name, bool launches, bool portable,
+void register_kernel(const std::string& name, bool launches, bool portable, bool host_scalars,
                      const std::vector<std::string>& unchecked,
                      const std::optional<std::string>& substitute) {
   const auto op = find_op(name);
   auto kernel = std::make_unique<Kernel>();
   kernel->launches = launches;
   kernel->is_portable = portable;
+  kernel->takes_host_scalars = host_scalars;
   kernel->is_cast = name == "aten::_to_copy";
   for (const auto& argument : unchecked) {
     kernel->unchecked |= uint64_t{1} << op.schema().argumentIndexWithName(argument).value();
@@ -130,7 +131,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.attr("MAX_DEVICES") = kMaxDevices;
   module.def("install", install);
   module.def("register_kernel", register_kernel, "name"_a, py::kw_only(), "launches"_a = true,
-             "portable"_a = false, "unchecked"_a = py::tuple(), "substitute"_a = py::none());
+             "portable"_a = false, "host_scalars"_a = true, "unchecked"_a = py::tuple(),
+             "substitute"_a = py::none());
   module.def("register_autocast", [](const std::string& name, int policy) {
     register_boxed(find_op(name), Key::AutocastPrivateUse1,
                    std::make_unique<Autocast>(static_cast<Policy>(policy)));

@@ -24,6 +24,9 @@ _NEVER_FUSED = ("910", "310P")
 _MAX_HEADS = 2048
 _MAX_HEAD_SIZE = 512
 
+# An older kernel reads out of bounds if query heads share keys.
+_CPU_SHARES_HEADS = torch.__version__ >= "2.9"
+
 
 def register(chip: Chip) -> None:
     kernel = partial(_attention, chip.architecture not in _NEVER_FUSED)
@@ -100,6 +103,7 @@ def _as_bias(mask: Tensor | None, dtype: torch.dtype) -> Tensor | None:
 def _cpu_has_kernel(query: Tensor, key: Tensor, value: Tensor, dropout_p: float) -> bool:
     return (
         dropout_p == 0
+        and (_CPU_SHARES_HEADS or query.size(1) == key.size(1))
         and query.size(3) == value.size(3)
         and min(query.numel(), key.numel()) > 0
         and query.stride(3) == key.stride(3) == value.stride(3) == 1

@@ -17,6 +17,7 @@ import torch
 from .. import __version__
 from .._startup import RESTARTED
 from ..cpu import native
+from ..emulator import build, cards
 from ..npu import aclnn, current_chip, symbols
 from ..routing import chips, settings, tables
 from . import text
@@ -60,7 +61,9 @@ def examine() -> Diagnosis:
     }
     _examine_cpu(found)
     variables = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
-    if _examine_torch_npu(found):
+    if card := cards.active():
+        _describe_emulated(found, card)
+    elif _examine_torch_npu(found):
         try:
             _examine_chip(found)
             _examine_cann(found)
@@ -96,6 +99,19 @@ def _examine_cpu(found: Diagnosis) -> None:
         )
 
 
+def _describe_emulated(found: Diagnosis, card: cards.Card) -> None:
+    found.facts["Versions"]["torch_npu"] = f"{sys.modules['torch_npu'].__version__}, emulated"
+    found.facts["NPU"] = {
+        "devices": f"{torch.get_device_module('npu').device_count()}, emulated",
+        "chip": f"{card.chip.name} (architecture {card.chip.architecture})",
+        "library": str(build.library()),
+    }
+    found.notes.append(
+        "The card is emulated: PyTorch's CPU kernels compute its results. Any installed torch_npu, "
+        "CANN or Ascend card is hidden, and was not examined."
+    )
+
+
 def _examine_torch_npu(found: Diagnosis) -> bool:
     """Whether torch_npu loads and sees a card."""
     versions = found.facts["Versions"]
@@ -103,7 +119,8 @@ def _examine_torch_npu(found: Diagnosis) -> bool:
         versions["torch_npu"] = "not installed"
         found.notes.append(
             "torch_npu is not installed, and only an Ascend card needs it. For one, install the "
-            f"driver and CANN, {_SET_ENV}, and install the torch_npu that matches your torch."
+            f"driver and CANN, {_SET_ENV}, and install the torch_npu that matches your torch. "
+            "Without one, `python -m torch_cann_ops run` emulates it."
         )
         return False
     # The metadata can be read even when the module cannot be imported.

@@ -11,6 +11,7 @@ import argparse
 import ast
 import json
 import random
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -108,6 +109,7 @@ def main() -> None:
     parser.add_argument("calls", type=Path)
     parser.add_argument("--held-out", action="store_true")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "ComplexHalf support is experimental")
     rows = split(json.loads(options.calls.read_text()))[options.held_out]
     columns = [measures(list(outcomes(rows, chip))) for chip in CHIPS]
     print("| |", " | ".join(CHIPS), "|\n" + "|---" * (len(CHIPS) + 1) + "|")

@@ -8,6 +8,7 @@ import textwrap
 import torch
 
 _DEFINITIONS = ("PrivateUse1", "CompositeImplicitAutograd", "CompositeExplicitAutograd")
+_OTHER_LAYOUTS = ("SparseCPU", "SparseCsrCPU", "QuantizedCPU", "NestedTensorCPU", "MkldnnCPU")
 
 
 def _has(name, *keys):
@@ -23,7 +24,8 @@ def _inputs(name):
 
 def host_ops():
     names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
-    lacking = [name for name in names if _has(name, "CPU") and not _has(name, *_DEFINITIONS)]
+    dense = [name for name in names if _has(name, "CPU") or not _has(name, *_OTHER_LAYOUTS)]
+    lacking = [name for name in dense if not _has(name, *_DEFINITIONS)]
     # A structured op's only definition calls its out= form, which may have a kernel.
     structured = {n for n in lacking if _has(n, "CompositeExplicitAutogradNonFunctional")}
     direct = set(lacking) - structured

@@ -24,6 +24,7 @@ class Case(NamedTuple):
     #: What the condition lets a program do with the two results.
     then: str = "result"
     then_slow: str | None = None
+    architecture: str = "910B"
 
 
 CASES = [
@@ -64,13 +65,43 @@ CASES = [
     Case("x.masked_select(mask)", {"x": FLOATS, "mask": MASK}, then="result.sum()"),
     Case("x[mask]", {"x": FLOATS, "mask": MASK[:, 0].clone(), "count": 2}),
     Case("x[indices]", {"x": FLOATS, "indices": (torch.tensor([[2], [0]]), INDEX[0])}),
-    Case("x.index_put_((mask,), values)", {"x": FLOATS, "mask": MASK, "values": torch.tensor(9.0)}),
+    Case("x.index_put((mask,), values)", {"x": FLOATS, "mask": MASK, "values": torch.tensor(9.0)}),
     Case(
         "x.repeat_interleave(repeats, dim)",
         {"x": FLOATS, "repeats": INDEX[0], "dim": 1, "total": 7},
     ),
     Case("F.one_hot(x)", {"x": INDEX, "count": 4}),
     Case("x.bincount()", {"x": INDEX[0], "count": 4}),
+    Case("x.scatter(dim, index, value)", {"x": MASK, "dim": 1, "index": INDEX, "value": 0.5}),
+    Case("x[indices]", {"x": FLOATS * (1 + 2j), "indices": (INDEX[1],)}),
+    Case("x * other", {"x": FLOATS * (1 + 2j), "other": 1.25}),
+    Case("x.to(dtype)", {"x": LARGE * 127, "dtype": torch.float32}, architecture="310P"),
+    Case("x.ceil()", {"x": LARGE * 2**30}),
+]
+#: The same spellings, for calls with options, and for calls that write into a tensor.
+FORMS = [
+    Case("x.sort(dim=dim, descending=True, stable=True)", {"x": INDEX, "dim": 1}),
+    Case("x.argsort(dim=dim, descending=True, stable=True)", {"x": INDEX, "dim": 1}),
+    Case("x.topk(k, dim, largest=False)", {"x": LARGE, "k": 2, "dim": 1}),
+    Case("x.max(dim, keepdim=True)", {"x": LARGE.int(), "dim": 1}),
+    Case(
+        "x.index_add_(dim, index, source, alpha=3)",
+        {"x": LARGE, "dim": 1, "index": INDEX[0], "source": LARGE},
+        then="x",
+    ),
+    Case(
+        "x.scatter_add_(dim, index, src)",
+        {"x": LARGE, "dim": 1, "index": INDEX, "src": LARGE},
+        then="x",
+    ),
+    Case("x.cumsum_(dim)", {"x": LARGE, "dim": 1}, then="x"),
+    Case("x.masked_fill_(mask, value)", {"x": LARGE, "mask": MASK, "value": -100}, then="x"),
+    Case(
+        "x.index_put_((mask,), values)",
+        {"x": FLOATS, "mask": MASK, "values": torch.tensor(9.0)},
+        then="x",
+    ),
+    Case("torch.cumsum(x, dim, out=out)", {"x": LARGE, "dim": 1, "out": SMALL}, then="out"),
 ]
 
 
@@ -78,12 +109,13 @@ def fresh(names):
     return {name: v.clone() if isinstance(v, torch.Tensor) else v for name, v in names.items()}
 
 
-def evaluate(expression, names):
-    return eval(expression, {"torch": torch, "F": torch.nn.functional, **fresh(names)})
+def evaluate(expression, names, then="result"):
+    scope = {"torch": torch, "F": torch.nn.functional, **fresh(names)}
+    return eval(then, {"result": eval(expression, scope), **scope})
 
 
-def advice_for(architecture, case):
-    return route_of(architecture, case.slow, **fresh(case.names)).advice
+def advice_for(case):
+    return route_of(case.architecture, case.slow, **fresh(case.names)).advice
 
 
 def spelling_in(text):
@@ -91,18 +123,18 @@ def spelling_in(text):
 
 
 def test_every_spelling_has_a_case():
-    assert {advice_for("910B", case) for case in CASES} == set(map(str, advice.ADVICE))
+    offered = {advice_for(case).partition(" It replaces")[0] for case in CASES}
+    assert offered == {each.text() for each in advice.ADVICE}
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.slow)
+@pytest.mark.parametrize("case", CASES + FORMS, ids=lambda case: case.slow)
 def test_the_spelling_gives_the_same_values(case):
-    expected = evaluate(case.then_slow or case.then, {"result": evaluate(case.slow, case.names)})
-    spelled = evaluate(spelling_in(advice_for("910B", case)), case.names)
-    actual = evaluate(case.then, {"result": spelled})
+    expected = evaluate(case.slow, case.names, case.then_slow or case.then)
+    actual = evaluate(spelling_in(advice_for(case)), case.names, case.then)
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, check_dtype=False)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.slow)
+@pytest.mark.parametrize("case", CASES + FORMS, ids=lambda case: case.slow)
 def test_the_spelling_stays_on_the_ai_core_wherever_it_is_offered(case):
     for architecture in tables.ARCHITECTURES:
         slow = route_of(architecture, case.slow, **fresh(case.names))
@@ -134,6 +166,11 @@ def test_another_dtype_gives_the_same_values_on_the_ai_core(architecture, expres
     assert route_of(architecture, expression, x=other).engine == "ai_core"
     expected = evaluate(expression, {"x": x})
     assert torch.equal(evaluate(expression, {"x": other}).to(expected.dtype), expected)
+
+
+def test_advice_for_a_part_of_a_composite_names_the_part():
+    text = route_of("910B", "x.rot90()", x=FLOATS.bfloat16()).advice
+    assert text.endswith("It replaces aten::flip, which this op calls.")
 
 
 def test_the_limit_of_float32_is_real():

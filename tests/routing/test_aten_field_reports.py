@@ -3,13 +3,16 @@
 import pytest
 import torch
 
-from .expressions import calls_of, route_of, routes_of
+from tests import shared_data
+
+from .expressions import calls_of, route_of, routes_of, worst
 
 NAMES = {
     "counts": torch.tensor([2, 0, 5]),
     "rows": torch.tensor([1, 0]),
     "grid": torch.ones(2, 4),
     "wide": torch.ones(2, 4, dtype=torch.float64),
+    "ids": torch.ones(2, dtype=torch.uint64),
     "layer": torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval(),
 }
 
@@ -34,6 +37,27 @@ NAMES = {
         ("a complex addcmul", "torch.addcmul(*[grid * 1j] * 3)", "refused"),
         ("seeds in uint64", "torch.randint(5, (1,), dtype=torch.uint64)", "refused"),
         ("video patches", "torch.empty([2] * 10).transpose(2, 5).contiguous()", "refused"),
+        ("a look-up in complex rotary tables", "(grid * 1j)[rows]", "refused"),
+        ("rotary products in complex128", "(wide * 1j) * (wide * 1j)", "ai_cpu"),
+        ("complex32 noise", "torch.randn(2, dtype=torch.complex32)", "refused"),
+        ("a check of complex results", "torch.isclose(grid * 1j, grid * 1j)", "refused"),
+        ("accepted draft tokens", "(grid > 0).cumprod(1)", "refused"),
+        ("cautious weight decay", "grid.addcmul(grid, grid > 0)", "refused"),
+        ("padding in a byte buffer", "grid.byte().masked_fill_(grid > 0, 0)", "refused"),
+        ("request ids in uint64", "torch.cat([ids, ids])", "refused"),
+        ("a reference in float64", "wide @ wide.T", "refused"),
+        ("expm1 in float64", "wide.expm1()", "refused"),
+        ("a delta rule", "torch.linalg.solve_triangular(grid[:, :2], grid, upper=False)", "ai_cpu"),
+        ("neighbours of voxels", "torch.searchsorted(counts, rows)", "ai_cpu"),
+        ("a partition by a mask", "(counts > 0).argsort(stable=True)", "ai_cpu"),
+        ("a paged cache, read", "torch.empty(2, 3, 2, 4)[rows, :, rows]", "ai_cpu"),
+        ("a count of ones", "torch.ones(3, dtype=torch.int64)", "ai_cpu"),
+        ("an inverse by Cholesky", "torch.cholesky_inverse(torch.eye(2))", "host"),
+        (
+            "ring attention",
+            "torch.ops.aten._scaled_dot_product_efficient_attention(*[grid] * 3, None, True)",
+            "host",
+        ),
     ],
 )
 def test_route(story, expression, engine):
@@ -54,3 +78,27 @@ def test_a_cache_write_on_the_310p_is_unknown_but_names_the_ai_cpu():
     route = route_of("310P", "cache.index_put_((rows,), cache.clone())", cache=cache, **NAMES)
     assert route.engine == "unknown"
     assert "IndexPut runs on the AI CPU" in route.reason
+
+
+FACTORIES = ("aten::ones", "aten::zeros", "aten::arange")
+#: What the tables predict in place of a report, by a part of its call. The manual says why.
+NOT_FOUND = {
+    "index_put_": "unknown",
+    ".half()": "ai_cpu",
+    "equal(torch.ones(3, dtype=torch.float64)": "ai_cpu",
+}
+
+
+def _prediction(report):
+    architecture = "310P" if (report["chip"] or "").startswith("310P") else "910B"
+    routes = routes_of(architecture, calls_of(report["call"]))
+    if report["observed"] == "sync":
+        return "sync" if any(each.waits for each in routes) else "no wait"
+    # What made the operands is no part of the report.
+    return worst([each for each in routes if each.op not in FACTORIES] or routes).engine
+
+
+def test_collected_reports():
+    for report in shared_data.load("field_reports.json"):
+        instead = (engine for part, engine in NOT_FOUND.items() if part in report["call"])
+        assert _prediction(report) == next(instead, report["observed"]), report["call"]

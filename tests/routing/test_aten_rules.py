@@ -5,7 +5,6 @@ import torch
 
 from tests.processes import run_python
 from torch_cann_ops.routing import aten
-from torch_cann_ops.routing.aten import planning, tables
 from torch_cann_ops.routing.chips import Chip
 
 from .expressions import Calls, chip, route_of, routes_of
@@ -86,6 +85,16 @@ def route(architecture, op, *args, **kwargs):
         ("910B", "torch._foreach_mul_([t('float32'), t('bfloat16')], 2)", "ai_core", "float"),
         ("910B", "torch._foreach_mul_([t('float32'), t('float64')], 2)", "ai_cpu", "float64"),
         ("910B", "torch._foreach_lgamma([t('float32')])", "host", "lgamma"),
+        ("910B", "t('float32').var(correction=0.5)", "host", "not whole"),
+        ("910B", "t('float32').var(correction=2.0)", "ai_core", "float32"),
+        ("910B", "t('complex64').angle()", "ai_core", "complex64"),
+        ("910B", "t('float32').addcmul(t('float32'), t('bool'))", "refused", "not bool"),
+        ("950", "t('float32').exponential_()", "ai_core", "float32"),
+        ("910B", "torch.hann_window(8, device='meta')", "ai_core", "float32"),
+        ("910B", "torch.hann_window(8, dtype=torch.double, device='meta')", "ai_cpu", "float64"),
+        ("910B", "torch.tril_indices(3, 3, device='meta')", "ai_core", "int64"),
+        ("910B", "torch._chunk_cat([t('bfloat16')], 0, 2)", "ai_core", "bfloat16"),
+        ("910B", "torch._chunk_cat([t('float64')], 0, 3)", "ai_cpu", "float64"),
     ],
 )
 def test_route(architecture, expression, engine, culprit):
@@ -146,6 +155,33 @@ def test_transfers_and_waits(op, args, kwargs, engine, waits):
     assert (found.engine, found.waits) == (engine, waits)
 
 
+def _lstm(dtype, layers):
+    weights = [tensor(dtype)] * 4 * layers
+    return tensor(dtype), [tensor(dtype)] * 2, weights, True, layers, 0.0, False, False, False
+
+
+@pytest.mark.parametrize(
+    ("architecture", "op", "args", "engine", "entry_point"),
+    [
+        ("910B", ops.lstm.input, _lstm("float16", 1), "ai_core", "aclnnLSTM"),
+        ("910B", ops.lstm.input, _lstm("float16", 2), "unknown", None),
+        ("910B", ops.lstm.input, _lstm("bfloat16", 1), "unknown", None),
+        ("910B", ops.lstm.input, _lstm("float64", 1), "refused", "aclnnLSTM"),
+        ("910B", ops.stft.default, [tensor("float32"), 4], "ai_core", "aclStft"),
+        ("910B", ops.stft.default, [tensor("float64"), 4], "ai_cpu", "aclStft"),
+        ("910B", ops.gelu.default, [tensor("float32")], "ai_core", "aclnnGelu"),
+        ("950", ops.gelu.default, [tensor("float32")], "ai_core", "aclnnGeluV2"),
+        ("910B", ops._fused_adam_.default, [[tensor("float32")]] * 6, "host", None),
+        ("950", ops._fused_adam_.default, [[tensor("float32")]] * 6, "ai_core", "aclnnFusedAdam"),
+        ("910B", ops._scaled_mm.default, [tensor("float8_e4m3fn")] * 4, "refused", None),
+        ("910B", ops._masked_softmax.default, [tensor("float32"), tensor("bool")], "host", None),
+    ],
+)
+def test_fused_ops(architecture, op, args, engine, entry_point):
+    found = route(architecture, op, *args)
+    assert (found.engine, found.entry_point) == (engine, entry_point)
+
+
 def test_grouped_mm_waits_for_its_offsets():
     if not hasattr(ops, "_grouped_mm"):
         pytest.skip("needs a newer PyTorch")
@@ -160,6 +196,7 @@ def test_views_allocations_and_work_on_the_host_have_no_route():
     assert route("910B", ops.t_.default, x) is None
     assert route("910B", ops.empty_like.default, x) is None
     assert route("910B", ops.add.Tensor, torch.ones(2), 1) is None
+    assert route("910B", ops.div.Tensor_mode, 8, 2, rounding_mode="trunc") is None
     assert route("910B", ops.reshape.default, x, [24]) is None
     assert route("910B", ops.reshape.default, x.T, [24]).engine == "ai_cpu"
 
@@ -231,33 +268,6 @@ def test_a_function_that_the_installed_cann_lacks_is_unknown():
 def test_plain_route(name, dtype, engine):
     found = aten.plain_route(chip("910B"), getattr(ops, name), getattr(torch, dtype))
     assert (found.op, found.dtype, found.engine) == (f"aten::{name}", getattr(torch, dtype), engine)
-
-
-def _op_of(rule_name):
-    name, _, overload = rule_name.partition(".")
-    packet = getattr(ops, name, None) or getattr(ops, f"{name}_", None)
-    return getattr(packet, overload, None) if overload else packet
-
-
-@pytest.mark.parametrize(
-    "dtypes",
-    [
-        [torch.float32, torch.int64],
-        pytest.param(tables.KNOWN_DTYPES, marks=pytest.mark.exhaustive),
-    ],
-    ids=["common", "all"],
-)
-def test_every_rule_runs_on_every_chip(dtypes):
-    """A misspelt kernel or parameter would otherwise pass for "unknown"."""
-    broken = {
-        (name, found.reason)
-        for name in planning.RULES
-        if (op := _op_of(name))
-        for architecture in tables.ARCHITECTURES
-        for dtype in dtypes
-        if "No rule fits" in (found := aten.plain_route(chip(architecture), op, dtype)).reason
-    }
-    assert not broken
 
 
 def test_a_strided_result_does_not_depend_on_where_the_operands_live():

@@ -2,6 +2,7 @@
 
 Each comes with the steps that it takes, in the terms of the rules. It is offered only if those
 steps are clean on the chip in question. Spellings name the op's own arguments, with ``x`` for self.
+``{options}`` stands for the call's other arguments, where they differ from their defaults.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from . import tables
 from .following import follow
 from .operands import Operand, dense, is_integral, is_scalar, operands_in
 from .planning import Call, Finding, Plan
-from .schemas import schema_of
+from .schemas import Schema, schema_of
 
 _ALWAYS = "always"
 _WITHIN_FLOAT32 = "while no value is above 2^24 in magnitude"
@@ -24,6 +25,7 @@ _KNOWN_COUNT = "when the host already knows `count`, the number of elements sele
 _SELECTED = "float().argsort(descending=True, stable=True)[:count]"
 #: Arguments that keep their dtype when the data changes its own.
 _POSITIONS = ("index", "indices", "mask", "condition", "repeats", "offsets", "offs", "sorter")
+_OPTIONS = ("descending", "stable", "largest", "sorted", "keepdim", "alpha")
 
 #: Takes the steps, given the op's arguments. Returns ``False`` if the spelling does not fit them.
 Steps = Callable[..., bool | None]
@@ -35,9 +37,10 @@ class Advice(NamedTuple):
     lossless: str
     steps: Steps
 
-    def __str__(self) -> str:
+    def text(self, options: str = "", into: str | None = None) -> str:
+        spelling = self.spelling.format(options=options)
         when = "always lossless" if self.lossless == _ALWAYS else f"lossless {self.lossless}"
-        return f"Write `{self.spelling}`. It is {when}."
+        return f"Write `{f'{into}.copy_({spelling})' if into else spelling}`. It is {when}."
 
 
 ADVICE: list[Advice] = []
@@ -75,15 +78,25 @@ def _cast_first(name: str, carrier: torch.dtype) -> Steps:
 
 
 for _op, _spelling, _carrier, _lossless in (
-    ("argsort", "x.float().argsort(dim)", torch.float32, _WITHIN_FLOAT32),
-    ("sort", "x.float().sort(dim)", torch.float32, f"{_WITHIN_FLOAT32}, and so is argsort"),
-    ("topk", "x.float().topk(k, dim)", torch.float32, _WITHIN_FLOAT32),
-    ("kthvalue", "x.float().kthvalue(k, dim)", torch.float32, _WITHIN_FLOAT32),
-    ("argmax", "x.float().argmax(dim)", torch.float32, _WITHIN_FLOAT32),
-    ("max.dim", "x.long().max(dim)", torch.int64, _ALWAYS),
-    ("min.dim", "x.long().min(dim)", torch.int64, _ALWAYS),
+    ("argsort", "x.float().argsort(dim=dim{options})", torch.float32, _WITHIN_FLOAT32),
+    (
+        "sort",
+        "x.float().sort(dim=dim{options})",
+        torch.float32,
+        f"{_WITHIN_FLOAT32}, and so is argsort",
+    ),
+    ("topk", "x.float().topk(k, dim{options})", torch.float32, _WITHIN_FLOAT32),
+    ("kthvalue", "x.float().kthvalue(k, dim{options})", torch.float32, _WITHIN_FLOAT32),
+    ("argmax", "x.float().argmax(dim{options})", torch.float32, _WITHIN_FLOAT32),
+    ("max.dim", "x.long().max(dim{options})", torch.int64, _ALWAYS),
+    ("min.dim", "x.long().min(dim{options})", torch.int64, _ALWAYS),
     ("scatter_add", "x.int().scatter_add(dim, index, src.int())", torch.int32, _WITHIN_INT32),
-    ("index_add", "x.int().index_add(dim, index, source.int())", torch.int32, _WITHIN_INT32),
+    (
+        "index_add",
+        "x.int().index_add(dim, index, source.int(){options})",
+        torch.int32,
+        _WITHIN_INT32,
+    ),
     ("constant_pad_nd", "F.pad(x.int(), pad, value=value)", torch.int32, _WITHIN_INT32),
 ):
     _advice(_op, _spelling, _lossless)(_cast_first(_op, _carrier))
@@ -106,6 +119,11 @@ def _product(call: Call, x: Operand, **_: Any) -> bool:
 def _scatter_bool(call: Call, x: Operand, **arguments: Any) -> bool:
     call.then("scatter", x=x.to(torch.int8), **arguments)
     return x.dtype == torch.bool
+
+
+@_advice("scatter.value", "x.char().scatter(dim, index, bool(value)).bool()", _ALWAYS)
+def _scatter_bool_value(call: Call, x: Operand, **arguments: Any) -> bool:
+    return bool(_scatter_bool(call, x, **arguments))
 
 
 @_advice("gather", "x.char().gather(dim, index).bool()", _ALWAYS)
@@ -151,6 +169,34 @@ def _flip(call: Call, x: Operand, **_: Any) -> bool:
 def _complex_index_select(call: Call, x: Operand, **_: Any) -> bool:
     call.then("index_select", x=x.to(x.dtype.to_real()))
     return x.dtype.is_complex and x.ndim > 0
+
+
+@_advice("index", "torch.view_as_complex(torch.view_as_real(x)[indices])", _ALWAYS)
+def _complex_index(call: Call, x: Operand, indices: list[Operand | None]) -> bool:
+    call.then("index", x=dense(x.dtype.to_real(), (*x.shape, 2)), indices=indices)
+    # An ellipsis among the indices would reach the new dim, and cannot be told from a slice.
+    return x.dtype.is_complex and None not in indices
+
+
+@_advice(
+    "mul", "torch.view_as_complex(torch.view_as_real(x) * other)", "while every value is finite"
+)
+def _complex_scale(call: Call, x: Operand, other: Any) -> bool:
+    call.then("mul", x=x.to(x.dtype.to_real()), other=1.0)
+    return x.dtype.is_complex and isinstance(other, float)
+
+
+@_advice("_to_copy", "x.int().to(dtype)", _WITHIN_INT32)
+def _through_int32(call: Call, x: Operand, dtype: torch.dtype | None, **_: Any) -> bool:
+    call.read(x)
+    call.cast(x.dtype, torch.int32, dtype or x.dtype)
+    return x.dtype == torch.int64 and x.on_device and dtype == torch.float32
+
+
+@_advice("ceil", "x.clone()", _ALWAYS)
+def _ceil(call: Call, x: Operand) -> bool:
+    call.then("clone", x=x)
+    return is_integral(x.dtype)
 
 
 @_advice("fmax", "torch.maximum(x, other)", "while no value is NaN")
@@ -218,12 +264,12 @@ def _broadcast_indices(call: Call, x: Operand, indices: list[Any]) -> bool:
     return True
 
 
-@_advice("index_put _index_put_impl", "x.masked_fill_(mask, values)", _ALWAYS)
+@_advice("index_put _index_put_impl", "torch.where(mask, values, x)", _ALWAYS)
 def _masked_write(
     call: Call, x: Operand, indices: list[Any], values: Operand, accumulate: bool, **_: Any
 ) -> bool:
     mask = _only_mask(indices)
-    call.then("masked_fill", x=x, mask=mask, value=values)
+    call.then("where", condition=mask, x=values, other=x)
     return mask is not None and mask.shape == x.shape and not (values.shape or accumulate)
 
 
@@ -275,15 +321,30 @@ def _is_clean(plan: Plan) -> bool:
     return not plan.findings and plan.wait is None
 
 
+def _options(schema: Schema, inputs: dict[str, Any]) -> str:
+    given = ((p, inputs[p.name]) for p in schema.parameters if p.name in _OPTIONS)
+    return "".join(f", {p.name}={value}" for p, value in given if value != p.default)
+
+
 def _other_spelling(plan: Plan, op: Op, arguments: dict[str, Any]) -> str | None:
-    inputs = {p.name: arguments[p.name] for p in schema_of(op).parameters if not p.is_out}
+    schema = schema_of(op)
+    inputs = {p.name: arguments[p.name] for p in schema.parameters if not p.is_out}
+    written = ["x"] if schema.in_place else [p.name for p in schema.parameters if p.is_out]
+    if len(written) > 1:
+        return None
+    into = next(iter(written), None)
     if "x" in inputs and not isinstance(inputs["x"], Operand):
         return None  # The spellings are for tensors.
     for advice in ADVICE:
-        if not set(advice.ops).isdisjoint(schema_of(op).rule_names):
-            trial = Plan(plan.chip)
-            if advice.steps(Call(trial, inputs), **inputs) is not False and _is_clean(trial):
-                return str(advice)
+        if set(advice.ops).isdisjoint(schema.rule_names):
+            continue
+        trial = Call(Plan(plan.chip), inputs)
+        fits = advice.steps(trial, **inputs) is not False
+        if into and (target := arguments[into]):
+            result = dense(trial.plan.carrier or target.dtype, target.shape)
+            trial.then("copy", into=target, x=target, src=result)
+        if fits and _is_clean(trial.plan):
+            return advice.text(_options(schema, inputs), into)
     return None
 
 
@@ -309,5 +370,8 @@ def advise(plan: Plan, op: Op, arguments: dict[str, Any]) -> str | None:
         return None
     if plan.architecture not in tables.ARCHITECTURES:
         return None
-    spelling = _other_spelling(plan, *(plan.culprit or (op, arguments)))
+    part, given = plan.culprit or (op, arguments)
+    spelling = _other_spelling(plan, part, given)
+    if spelling and schema_of(part).name != schema_of(op).name:
+        spelling += f" It replaces {schema_of(part).name}, which this op calls."
     return spelling or (_other_dtype(plan, op, arguments) if worst else None)

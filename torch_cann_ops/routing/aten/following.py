@@ -9,7 +9,7 @@ from ..._torch_private import Op, below_autograd, hide_from_dynamo
 from . import rules, tables
 from .operands import Operand, operands_in
 from .planning import RULES, Call, Finding, Plan
-from .schemas import bind, schema_of
+from .schemas import Schema, bind, schema_of
 
 
 def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
@@ -24,12 +24,15 @@ def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
     rule = next((RULES[name] for name in schema.rule_names if name in RULES), None)
     if op.namespace != "aten":
         call.doubt(f"The tables have no rule for {schema.name}")
-    elif schema.overload in tables.HOST_OPS and schema.rule_names[1] not in rules.CPU_STAND_INS:
-        call.fall_back(f"torch_npu has no kernel for {schema.overload}")
+    elif schema.overload in tables.HOST_OPS and not _is_stand_in(call, schema):
+        in_vain = "" if schema.has_cpu_kernel else " (nor has the CPU)"
+        call.fall_back(f"torch_npu has no kernel for {schema.overload}{in_vain}")
     elif plan.architecture not in tables.ARCHITECTURES:
         call.doubt(f"There are no tables for the chip {plan.chip.name}")
     elif rule:
         rule(call, **inputs)
+        if call.is_left_to_pytorch:
+            _decompose(call, op, arguments)
     elif schema.rule_names[1].startswith("_foreach_"):
         rules.foreach.follow(call, schema, inputs)
     elif schema.composite_key is None or schema.rule_names[1] in rules.NOT_MODELLED:
@@ -38,10 +41,17 @@ def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
         _decompose(call, op, arguments)
 
 
+def _is_stand_in(call: Call, schema: Schema) -> bool:
+    """Whether PyTorch may have chosen the op for a CPU or a GPU, and would not for a card."""
+    on_gpu = any(x.device and x.device.type in ("cuda", "mps", "xpu") for x in call.operands)
+    return schema.rule_names[1] in rules.CPU_STAND_INS or (on_gpu and not schema.has_cpu_kernel)
+
+
 def _stays_on_the_host(arguments: dict[str, Any]) -> bool:
     operands, device = operands_in(arguments), arguments.get("device")
     leaves = device is not None and device.type != "cpu"
-    return bool(operands) and not leaves and not any(operand.on_device for operand in operands)
+    has_inputs = bool(operands) or isinstance(arguments.get("x"), (int, float, complex))
+    return has_inputs and not leaves and not any(operand.on_device for operand in operands)
 
 
 def _placeholder(value: Any) -> Any:

@@ -88,6 +88,7 @@ class Call:
         #: The tensor that an in-place or ``out=`` form writes.
         self.destination = destination
         self.in_place = destination is not None and destination is arguments.get("x")
+        self.is_left_to_pytorch = False
         #: CANN launches nothing for an empty tensor, and torch_npu may not even call it.
         self.is_empty = any(operand.numel == 0 for operand in self.operands)
 
@@ -97,6 +98,10 @@ class Call:
     def then(self, name: str, *, into: Operand | None = None, **arguments: Any) -> None:
         """Follows the rule of another op that this one calls."""
         RULES[name](Call(self.plan, arguments, into), **arguments)
+
+    def leave_to_pytorch(self) -> None:
+        """torch_npu's kernel hands this form of call to PyTorch's composite."""
+        self.is_left_to_pytorch = True
 
     def accepts(self, entry_point: str, dtype: torch.dtype) -> bool:
         return dtype in tables.ENTRY_POINTS[entry_point].accepted[self.architecture]
@@ -211,6 +216,9 @@ class Call:
             self.doubt(f"{reason}; an empty tensor may not get that far")
         elif Finding.DOUBT not in self.plan.findings:  # or it may follow from a guess
             self.plan.note(Finding.REFUSED, reason)
+
+    def leave_to_aclop(self) -> None:
+        self.doubt("torch_npu compiles this call through aclop, which the tables do not cover")
 
     def doubt(self, reason: str) -> None:
         self.plan.note(Finding.DOUBT, reason)

@@ -49,6 +49,7 @@ class Schema(NamedTuple):
     in_place: bool
     launches_nothing: bool
     has_kernels: bool
+    has_cpu_kernel: bool
     composite_key: Any  # where PyTorch defines it by other ops, or None
 
 
@@ -89,6 +90,7 @@ def schema_of(op: Op) -> Schema:
         bool(first and first.alias_info and first.alias_info.is_write and not first.is_out),
         is_view or torch.Tag.inplace_view in op.tags or base in _LAUNCH_NOTHING,
         registered,
+        registered and op.has_kernel_for_dispatch_key(_Key.CPU),
         key,
     )
 

@@ -12,6 +12,7 @@ from . import (
     foreach,
     indexing,
     networks,
+    optimizers,
     reductions,
     resampling,
     scattering,
@@ -30,6 +31,7 @@ __all__ = [
     "foreach",
     "indexing",
     "networks",
+    "optimizers",
     "reductions",
     "resampling",
     "scattering",
@@ -48,12 +50,11 @@ CPU_STAND_INS = (
 
 #: Composites that torch_npu replaces with kernels that have no rule here. Their parts in PyTorch
 #: say nothing about a card.
-NOT_MODELLED = frozenset(
-    """
-    _pack_padded_sequence _pad_packed_sequence affine_grid_generator_backward
-    bartlett_window blackman_window conv_tbc conv_tbc_backward gru hamming_window hann_window lstm
-    lstm_cell stft tril_indices triu_indices
-    """.split()  # noqa: SIM905
+NOT_MODELLED = (
+    "_pack_padded_sequence",
+    "_pad_packed_sequence",
+    "affine_grid_generator_backward",
+    "lstm_cell",
 )
 
 #: PyTorch takes these apart before a device or a dispatch mode sees them, and torch_npu does not.

@@ -83,6 +83,20 @@ def _div(call: Call, x: Value, other: Value, rounding_mode: str | None = None) -
     call.result(computed, dtype)
 
 
+def _accumulating(name: str) -> Rule:
+    def follow(call: Call, x: Operand, tensor1: Operand, tensor2: Operand, **_: Any) -> None:
+        _enter(call, name, name, x, tensor1, tensor2)
+        dtype = promote(x, tensor1, tensor2)
+        _compute(call, name, dtype, x, tensor1, tensor2)
+        call.result(dtype)
+
+    return follow
+
+
+RULES["addcmul"] = _accumulating("Addcmul")
+RULES["addcdiv"] = _accumulating("Addcdiv")
+
+
 @rule("floor_divide")
 def _floor_divide(call: Call, x: Value, other: Value) -> None:
     _enter(call, "FloorDivide", "FloorDivides", x, other)

@@ -57,7 +57,7 @@ def _clone(call: Call, x: Operand, memory_format: Any = None) -> None:
     call.then("copy", into=target, x=target, src=x)
 
 
-@rule("_to_copy")
+@rule("_to_copy.default")
 def _to_copy(
     call: Call,
     x: Operand,
@@ -103,6 +103,18 @@ def _cat(call: Call, tensors: list[Operand], dim: int) -> None:
 @rule("stack", "_stack")
 def _stack(call: Call, tensors: list[Operand], dim: int) -> None:
     call.run("Pack", _join(call, "Stack", tensors))
+
+
+@rule("_chunk_cat")
+def _chunk_cat(call: Call, tensors: list[Operand], dim: int, **_: Any) -> None:
+    """FSDP2 gathers its gradients with this."""
+    source, target = tensors[0].dtype, (call.destination or tensors[0]).dtype
+    floats = {source, target} <= {torch.float16, torch.bfloat16, torch.float32}
+    narrows = source == torch.float32 != target
+    contiguous = all(x.is_contiguous for x in (*tensors, call.destination) if x)
+    if floats and contiguous and not narrows and dim in (0, -tensors[0].ndim):
+        return call.enter("ChunkCat", source)
+    call.leave_to_pytorch()
 
 
 @rule("roll")

@@ -22,7 +22,7 @@ _THROUGH_ACLOP = {
 
 def _direct(entry_point: str, promotion: str, kernel: str | None, call: Call, **_: Any) -> None:
     if call.on(*_THROUGH_ACLOP.get(entry_point, ())):
-        return call.doubt("torch_npu compiles this op through aclop, which the tables do not cover")
+        return call.leave_to_aclop()
     common = promotion in ("promoted", "floating")
     operands = call.operands if common else call.operands[:1]
     dtype = promote(*operands) if common else operands[0].dtype

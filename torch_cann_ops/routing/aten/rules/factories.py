@@ -70,6 +70,8 @@ def _normal(call: Call, **arguments: Any) -> None:
 
 @rule("exponential")
 def _exponential(call: Call, x: Operand, **_: Any) -> None:
+    if call.on("950") and x.dtype != torch.float64:
+        return call.enter("SimThreadExponential", x.dtype)
     _uniform(call, x)
     call.then("add", into=x, x=x, other=1.0)
     call.run("Log", x.dtype)
@@ -168,6 +170,7 @@ for _fill_with, _names in (
     (_zero, "zeros zeros_like new_zeros"),
     (_one, "ones"),
     (_fill, "full full_like new_full new_ones scalar_tensor"),
+    (_fill, "tril_indices triu_indices"),  # One launch for each element.
     (_uniform, "rand rand_like"),
     (_normal_into, "randn randn_like"),
     (_random, "randint randint_like"),

@@ -45,6 +45,11 @@ def _embedding(call: Call, weight: Operand, **_: Any) -> None:
         call.run("GatherV2", weight.dtype)
 
 
+@rule("_embedding_bag_per_sample_weights_backward")
+def _per_sample_weights_backward(call: Call, **_: Any) -> None:
+    call.fall_back("torch_npu's kernel for the gradient of per_sample_weights is the CPU's")
+
+
 def _fits_one_row(call: Call, x: Operand, index: Operand, dim: int, same_rest: bool) -> bool:
     """Whether GatherElements can hold whole rows in the core's buffer."""
     room = (190 if call.on("910B") else 254) * 1024

@@ -1,11 +1,12 @@
-"""Attention, products, norms, losses and optimisers, where one table row is not enough."""
+"""Attention, recurrences, products, norms and losses, where one table row is not enough."""
 
+import functools
 from typing import Any
 
 import torch
 
 from ..operands import Operand, dense, is_integral
-from ..planning import RULES, Call, Rule, rule
+from ..planning import Call, rule
 
 _ATTENTION = "scaled_dot_product_attention"
 #: What PyTorch's attention calls on a CPU, and on a device that is not built in.
@@ -48,6 +49,55 @@ def _multi_head_attention(call: Call, query: Operand, **_: Any) -> None:
     call.then("_softmax", x=query)
 
 
+@rule("_masked_softmax")
+def _masked_softmax(
+    call: Call, x: Operand, dim: int | None, mask_type: int | None, **_: Any
+) -> None:
+    if x.ndim != 4 or dim not in (None, -1, 3) or mask_type != 2:
+        return call.fall_back("torch_npu's _masked_softmax needs 4 dims and a mask of them all")
+    call.enter("ScaledMaskedSoftmax", x.dtype)
+
+
+def _recurrence(call: Call, entry_point: str, weights: list[Operand]) -> None:
+    dtype = call.operands[0].dtype
+    if dtype == torch.bfloat16 or any(weight.dtype != dtype for weight in weights):
+        return call.leave_to_aclop()
+    call.enter(entry_point, dtype)
+
+
+@rule("lstm")
+def _lstm(call: Call, params: list[Operand], **_: Any) -> None:
+    if len(params) != 4:  # One layer in one direction, with biases.
+        return call.leave_to_aclop()
+    _recurrence(call, "LSTM", params)
+
+
+@rule("gru.input")
+def _gru(call: Call, params: list[Operand], **_: Any) -> None:
+    _recurrence(call, "GRU", params)
+
+
+@rule("_thnn_fused_gru_cell")
+def _gru_cell(call: Call, input_gates: Operand, **_: Any) -> None:
+    call.then("add", x=input_gates, other=input_gates)
+    call.then("sigmoid", x=input_gates)
+    call.then("tanh", x=input_gates)
+
+
+def _scaled_product(entry_point: str, call: Call, x: Operand, **_: Any) -> None:
+    if not call.on("950"):
+        return call.refuse("torch_npu has scaled products only from the 950 on, so use bfloat16")
+    if not call.accepts(entry_point, x.dtype):
+        return call.doubt("The tables cover scaled products only in float8")
+    call.enter(entry_point, x.dtype)
+
+
+rule("_scaled_mm", "_scaled_mm_v2")(functools.partial(_scaled_product, "QuantMatmulV5"))
+rule("_scaled_grouped_mm", "_scaled_grouped_mm_v2")(
+    functools.partial(_scaled_product, "GroupedMatmulV5")
+)
+
+
 @rule("_grouped_mm")
 def _grouped_mm(call: Call, x: Operand, offs: Operand | None, **_: Any) -> None:
     if offs is not None:
@@ -79,6 +129,17 @@ def _fft(call: Call, x: Operand, **_: Any) -> None:
     call.doubt("The tables cover Fourier transforms only in float32, from the 910B on")
 
 
+@rule("stft.default")
+def _stft(call: Call, x: Operand, n_fft: int, window: Operand | None, **_: Any) -> None:
+    """The AI Core multiplies by the transform's matrix, if that is within 500 MB."""
+    fits = x.dtype == (window or x).dtype == torch.float32 and n_fft <= 8192
+    if not (fits or x.dtype.to_real() == torch.float64):
+        return _fft(call, x)
+    call.enter("Stft", x.dtype)
+    call.run("STFT", x.dtype)
+    call.plan.entry_point = "aclStft"  # The one function that has no "nn" in its name.
+
+
 @rule("native_layer_norm_backward")
 def _layer_norm_backward(
     call: Call, x: Operand, weight: Operand | None, bias: Operand | None, **_: Any
@@ -97,32 +158,10 @@ def _weight_norm(call: Call, **_: Any) -> None:
     call.then("div", x=weight, other=weight)
 
 
-@rule("_ctc_loss", "_ctc_loss_backward")
+@rule("_ctc_loss.default", "_ctc_loss_backward.default")
 def _ctc_loss(call: Call, log_probs: Operand, target_lengths: list[int], **arguments: Any) -> None:
     call.enter("CtcLossBackward" if "grad" in arguments else "CtcLoss", log_probs.dtype)
     small = max(target_lengths) <= 1000 and log_probs.size(-1) <= 200_000
     if not (call.on("950") or (call.on("910B") and small and log_probs.size(-2) <= 8180)):
         return call.doubt("CANN's CTCLoss picks its core by whether these sizes fit its buffer")
     call.run("CTCLoss", log_probs.dtype)
-
-
-def _over_lists(entry_point: str) -> Rule:
-    def follow(call: Call, x: list[Operand], **_: Any) -> None:
-        call.is_empty = not x
-        for dtype in {tensor.dtype for tensor in x}:
-            call.enter(entry_point, dtype)
-
-    return follow
-
-
-RULES["_fused_adamw"] = _over_lists("ApplyAdamWV2")
-RULES["_fused_sgd"] = _over_lists("FusedSgd")
-
-
-@rule("_amp_foreach_non_finite_check_and_unscale")
-def _unscale(call: Call, x: list[Operand], **_: Any) -> None:
-    if call.on("910B", "950"):
-        return _over_lists("ForeachNonFiniteCheckAndUnscale")(call, x)
-    call.wait("The host waits to read the overflow flag, since this chip has no infinities")
-    for gradient in set(x):
-        call.then("mul", into=gradient, x=gradient, other=1.0)

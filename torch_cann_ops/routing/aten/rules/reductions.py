@@ -154,6 +154,22 @@ def _norm(call: Call, x: Operand, dtype: torch.dtype | None = None, **arguments:
         call.cast(x.dtype, torch.float32, dtype)
 
 
+def _spread(entry_point: str) -> Rule:
+    def follow(call: Call, x: Operand, correction: float | None = None, **_: Any) -> None:
+        if correction is not None and not float(correction).is_integer():
+            return call.fall_back("torch_npu has no kernel for a correction that is not whole")
+        call.enter(entry_point, x.dtype)
+        call.result(x.dtype)
+
+    return follow
+
+
+RULES["var"] = _spread("VarCorrection")
+RULES["std"] = _spread("Std")
+RULES["var_mean"] = _spread("VarMean")
+RULES["std_mean"] = _spread("StdMeanCorrection")
+
+
 @rule("cumsum")
 def _cumsum(call: Call, x: Operand, dtype: torch.dtype | None = None, **_: Any) -> None:
     dtype = _accumulator(call, x, dtype)

@@ -100,6 +100,14 @@ def _logit_backward(call: Call, x: Operand, **_: Any) -> None:
     call.enter("LogitGrad", x.dtype)
 
 
+@rule("gelu", "gelu_backward")
+def _gelu(call: Call, **arguments: Any) -> None:
+    name = "GeluBackward" if "grad_output" in arguments else "Gelu"
+    dtype = call.operands[0].dtype
+    call.enter(f"{name}V2" if call.on("950") else name, dtype)
+    call.result(dtype)
+
+
 @rule("threshold")
 def _threshold(call: Call, x: Operand, **_: Any) -> None:
     call.enter("Threshold", x.dtype)

@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 
-from torch_cann_ops._torch_private import overloads_of
+from torch_cann_ops._torch_private import op_names, overloads_of
 from torch_cann_ops.routing import aten
 from torch_cann_ops.routing.aten import planning, tables
 from torch_cann_ops.routing.aten.schemas import schema_of
@@ -49,6 +49,16 @@ def test_every_rule_fits_every_form(architectures, dtypes):
         if "No rule fits" in (found := aten.plain_route(chip(architecture), op, dtype)).reason
     }
     assert not broken
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore")
+def test_every_aten_op_has_a_plain_route():
+    """Following a composite on meta tensors must not crash the process."""
+    names = {name.partition(".")[0] for name in op_names() if name.startswith("aten::")}
+    packets = [getattr(torch.ops.aten, name.removeprefix("aten::")) for name in sorted(names)]
+    engines = {aten.plain_route(chip("910B"), op, torch.float32).engine for op in packets}
+    assert {"ai_core", "ai_cpu", "host", "unknown"} <= engines
 
 
 def test_odd_arguments_never_raise():

@@ -58,6 +58,12 @@ def route(architecture, op, *args, **kwargs):
         ("910B", "t('float32', *[2] * 8) + 1", "ai_core", "float32"),
         ("910B", "t('float32').to(torch.float8_e4m3fn)", "refused", "float8_e4m3fn"),
         ("950", "t('float32').to(torch.float8_e4m3fn)", "ai_core", "float32"),
+        (
+            "950",
+            "t('float32', 2, 2, 2, 2).to(memory_format=torch.channels_last)",
+            "refused",
+            "`to`",
+        ),
         # Doubt is never a refusal, and never fast.
         ("310P", "t('float32').exp2()", "unknown", "manual denies aclnnExp2"),
         ("910B", "t('int64', 0, 6).mm(t('int64', 6, 4))", "unknown", "an empty tensor"),
@@ -223,6 +229,15 @@ def test_a_training_step_seen_on_the_cpu_stays_on_the_ai_core(architecture):
         (ops.add.Tensor, ["nonsense"]),
         (ops.sort.default, [tensor("float32"), 7]),
         (ops.cat.default, [[]]),
+        # Their definitions would read a meta tensor's memory.
+        (
+            ops._pack_padded_sequence_backward.default,
+            [tensor("float32"), [2, 2, 6], tensor("int64", 2), False],
+        ),
+        (
+            ops.quantized_lstm_cell.default,
+            [tensor("float32"), [tensor("float32")] * 2, *[tensor("float32")] * 8, 1, 1, 0, 0],
+        ),
         (ops.add.Tensor, [torch.eye(2).to_sparse(), 1]),
         (ops.diag_embed.default, [tensor("float32"), 0, 1, 1]),
         (torch.ops.quantized.add.default, [tensor("float32"), tensor("float32"), 1.0, 0]),

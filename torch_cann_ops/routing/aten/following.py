@@ -11,6 +11,16 @@ from .operands import Operand, operands_in
 from .planning import RULES, Call, Finding, Plan
 from .schemas import Schema, bind, schema_of
 
+#: These composites, and those for packed sequences, read memory that a meta tensor does not have.
+_CRASH_ON_META = (
+    "_saturate_weight",
+    "_thnn_differentiable",
+    "_wrapped_",
+    "choose_qparams",
+    "fbgemm_",
+    "quantized_",
+)
+
 
 def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
     """Adds the call to the plan."""
@@ -35,7 +45,7 @@ def follow(plan: Plan, op: Op, arguments: dict[str, Any]) -> None:
             _decompose(call, op, arguments)
     elif schema.rule_names[1].startswith("_foreach_"):
         rules.foreach.follow(call, schema, inputs)
-    elif schema.composite_key is None or schema.rule_names[1] in rules.NOT_MODELLED:
+    elif not _can_decompose(schema):
         call.doubt(f"The tables have no rule for {schema.name}")
     else:
         _decompose(call, op, arguments)
@@ -45,6 +55,14 @@ def _is_stand_in(call: Call, schema: Schema) -> bool:
     """Whether PyTorch may have chosen the op for a CPU or a GPU, and would not for a card."""
     on_gpu = any(x.device and x.device.type in ("cuda", "mps", "xpu") for x in call.operands)
     return schema.rule_names[1] in rules.CPU_STAND_INS or (on_gpu and not schema.has_cpu_kernel)
+
+
+def _can_decompose(schema: Schema) -> bool:
+    name = schema.rule_names[1]
+    if schema.composite_key is None or name in rules.NOT_MODELLED:
+        return False
+    is_packed = any(parameter.name == "batch_sizes" for parameter in schema.parameters)
+    return not (is_packed or name.startswith(_CRASH_ON_META))
 
 
 def _stays_on_the_host(arguments: dict[str, Any]) -> bool:

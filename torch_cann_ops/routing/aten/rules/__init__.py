@@ -39,9 +39,10 @@ __all__ = [
     "unary",
 ]
 
-#: What PyTorch calls for CPU tensors where a card would call something else.
+#: What PyTorch calls on another device where a card would call something else.
 CPU_STAND_INS = (
     *networks.ATTENTION_KERNELS,
+    "_thnn_fused_gru_cell_backward",
     "_weight_norm_interface",
     "_weight_norm_interface_backward",
     "mkldnn_rnn_layer",
@@ -50,12 +51,7 @@ CPU_STAND_INS = (
 
 #: Composites that torch_npu replaces with kernels that have no rule here. Their parts in PyTorch
 #: say nothing about a card.
-NOT_MODELLED = (
-    "_pack_padded_sequence",
-    "_pad_packed_sequence",
-    "affine_grid_generator_backward",
-    "lstm_cell",
-)
+NOT_MODELLED = ("_pack_padded_sequence", "_pad_packed_sequence", "lstm_cell")
 
 #: PyTorch takes these apart before a device or a dispatch mode sees them, and torch_npu does not.
 #: Their parts can have other routes than they have, so route the op and skip its parts.

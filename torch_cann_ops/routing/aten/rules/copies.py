@@ -68,6 +68,9 @@ def _to_copy(
     memory_format: Any,
     **_: Any,
 ) -> None:
+    if memory_format in (torch.channels_last, torch.channels_last_3d):
+        # torch_npu/csrc/aten/common/ToKernelNpu.cpp
+        return call.refuse("torch_npu's `to` does not take channels_last, so leave that out")
     if dtype == torch.float64 != x.dtype and layout is None and device is None:
         dtype = torch.float32  # as torch_npu does, with a warning
     target = _like(x, dtype or x.dtype, memory_format)

@@ -24,6 +24,15 @@ RULES["grid_sampler_2d_backward"] = _grid_sampler("GridSampler2DBackward")
 RULES["grid_sampler_3d_backward"] = _grid_sampler("GridSampler3DBackward")
 
 
+@rule("affine_grid_generator_backward")
+def _affine_grid_backward(call: Call, grad: Operand, **_: Any) -> None:
+    """torch_npu writes the base grid a column at a time, and multiplies by it."""
+    call.then("linspace", dtype=grad.dtype)
+    column = Operand(grad.dtype, (grad.numel // 2,), (3,))
+    call.then("fill", into=column, x=column)
+    call.then("bmm", x=grad)
+
+
 @rule("adaptive_avg_pool2d", "_adaptive_avg_pool2d")
 def _adaptive_avg_pool2d(call: Call, x: Operand, output_size: list[int]) -> None:
     call.enter("AdaptiveAvgPool2d", x.dtype)

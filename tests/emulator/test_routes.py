@@ -65,7 +65,7 @@ def test_a_refused_call_raises_before_it_runs_unless_the_card_is_lenient():
 def test_doubt_does_not_raise():
     x = torch.ones(2, 4, device="npu")
     with recorded() as results:
-        torch.ops.aten._thnn_fused_lstm_cell(x, x, x[:, :1])
+        torch.normal(x, 1.0)  # CANN's code takes it on a 910B, and its manual does not.
     assert +results.calls == {"unknown": 1}
 
 

@@ -32,13 +32,13 @@ CANN_HOT_LOOP float row_amax(const char* x, int64_t count) {
   if (bytes < kStep) {
     char padded[kStep] = {};
     std::memcpy(padded, x, bytes);
-    load_values<T>(padded, largest);
+    keep_largest<T>(padded, largest);
   } else {
 #pragma GCC unroll 4
-    for (int64_t at = 0; at < bytes - kStep; at += kStep) load_values<T>(x + at, largest);
-    load_values<T>(x + bytes - kStep, largest);
+    for (int64_t at = 0; at < bytes - kStep; at += kStep) keep_largest<T>(x + at, largest);
+    keep_largest<T>(x + bytes - kStep, largest);
   }
-  return amax_of<T>(largest)[0];
+  return amax_of<T>(largest);
 }
 
 // Reads a row from the cache, where row_amax left it, and meanwhile fetches the next from memory.
@@ -46,8 +46,7 @@ template <class T, class Format, bool kMultiplies>
 CANN_HOT_LOOP void encode_row(const char* x, int64_t count, float operand, char* y) {
   const F32 by = splat<F32>(operand);
   const auto scaled = [&](const char* from) CANN_INLINE_LAMBDA {
-    Vec<Bits<T>> unused{};
-    const Values v = load_values<T>(from, unused);
+    const Values v = load_values<T>(from);
     return kMultiplies ? v * by : v / Values{by, by};
   };
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {

@@ -129,22 +129,27 @@ CANN_INLINE F32 load_floats(const char* from) {
   }
 }
 
-// Without their signs, floats order as integers do, and NaN is above infinity.
+// Loads kLanes<int16_t> elements.
 template <class T>
-using Bits = std::conditional_t<sizeof(T) == 2, int16_t, int32_t>;
-
-// Loads kLanes<int16_t> elements, and keeps the largest magnitudes in `largest`.
-template <class T>
-CANN_INLINE Values load_values(const char* from, Vec<Bits<T>>& largest) {
-  for (size_t offset = 0; offset < kLanes<int16_t> * sizeof(T); offset += kVectorBytes) {
-    const auto bits = load<Vec<Bits<T>>>(from + offset);
-    largest = vmax(largest, bits & std::numeric_limits<Bits<T>>::max());
-  }
+CANN_INLINE Values load_values(const char* from) {
   if constexpr (std::is_same_v<T, BFloat16>) {
     return load_bfloat16_pairs(from);
   } else {
     const F32 a = load_floats<T>(from), b = load_floats<T>(from + kLanes<float> * sizeof(T));
     return {every_other<0>(a, b), every_other<1>(a, b)};
+  }
+}
+
+// Without their signs, floats order as integers do, and NaN is above infinity.
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 2, int16_t, int32_t>;
+
+// Keeps the largest magnitudes of kLanes<int16_t> elements in `largest`.
+template <class T>
+CANN_INLINE void keep_largest(const char* from, Vec<Bits<T>>& largest) {
+  for (size_t offset = 0; offset < kLanes<int16_t> * sizeof(T); offset += kVectorBytes) {
+    const auto bits = load<Vec<Bits<T>>>(from + offset);
+    largest = vmax(largest, bits & std::numeric_limits<Bits<T>>::max());
   }
 }
 

@@ -12,8 +12,11 @@ template <class T, class Format>
 Bits<T> quantize(const char* x, int64_t count, float scale, char* y) {
   Vec<Bits<T>> largest{};
   const auto step = [&](char* to, const char* from) CANN_INLINE_LAMBDA {
-    const Values a = load_values<T>(from, largest);
-    const Values b = load_values<T>(from + kLanes<int16_t> * sizeof(T), largest);
+    const char* const next = from + kLanes<int16_t> * sizeof(T);
+    keep_largest<T>(from, largest);
+    const Values a = load_values<T>(from);
+    keep_largest<T>(next, largest);
+    const Values b = load_values<T>(next);
     store(to, Format::encode({a.even * scale, a.odd * scale}, {b.even * scale, b.odd * scale}));
   };
   for_each_block<kVectorBytes, 1, sizeof(T)>(count, step, y, x);

@@ -42,12 +42,12 @@ void for_each_row(const Input& x, int threads, Body body) {
   parallel_for(rows, parts, threads, read_gathered);
 }
 
-// The largest of the magnitudes that load_values has kept, in every lane.
+// The largest of the magnitudes from keep_largest.
 template <class T>
-CANN_INLINE F32 amax_of(Vec<Bits<T>> largest) {
+CANN_INLINE float amax_of(Vec<Bits<T>> largest) {
   const Vec<Bits<T>> bits = ~min_of_lanes(~largest);
-  if constexpr (std::is_same_v<T, BFloat16>) return F32(U32(bits) << 16);
-  return load_floats<T>(reinterpret_cast<const char*>(&bits));
+  if constexpr (std::is_same_v<T, BFloat16>) return F32(U32(bits) << 16)[0];
+  return load_floats<T>(reinterpret_cast<const char*>(&bits))[0];
 }
 
 }  // namespace cann_cpu

@@ -26,9 +26,9 @@ def encode(values: Tensor, form: Format, round_mode: str | None = None) -> Tenso
         codes = to_integers(values, -form.largest - 1, form.largest, round_mode).to(torch.int8)
         return (codes if form == formats.INT8 else codes & 0xF).view(torch.uint8)
     if form in _FP4:
-        return _encode_fp4(values.nan_to_num(0), form, round_mode)
+        return _encode_fp4(_saturated(values, -form.largest, form.largest), form, round_mode)
     if _has_cast(values, form):
-        saturated = values.nan_to_num(0).clamp(-form.largest, form.largest)
+        saturated = _saturated(values, -form.largest, form.largest)
         return saturated.to(form.dtype).view(torch.uint8)
     return codecs.encode(values, form, round_mode)
 
@@ -61,13 +61,17 @@ def unpack(stored: Tensor, form: Format) -> Tensor:
 
 def to_integers(values: Tensor, low: float, high: float, round_mode: str = "rint") -> Tensor:
     """Rounded and saturated, with NaN as 0, and still as floats."""
-    return _ROUNDINGS[round_mode](values.nan_to_num(0).clamp(low, high))
+    return _ROUNDINGS[round_mode](_saturated(values, low, high))
 
 
 def biased_exponent(values: Tensor) -> Tensor:
     """The exponent field of each float32, as int32: 0 for subnormals, and 255 for NaN."""
     field = values.view(torch.int32) & _FLOAT32_EXPONENT
     return (field.float() * (1 / _FLOAT32_ONE_BINADE)).int()
+
+
+def _saturated(values: Tensor, low: float, high: float) -> Tensor:
+    return values.clamp(low, high).nan_to_num_(0)
 
 
 def _has_cast(values: Tensor, form: Format) -> bool:
@@ -79,18 +83,17 @@ def _round_half_away(values: Tensor) -> Tensor:
     return (values * 2).trunc() - values.trunc()
 
 
+# They may overwrite their argument.
 _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "rint": torch.round,
+    "rint": Tensor.round_,
     "round": _round_half_away,
-    "floor": torch.floor,
+    "floor": Tensor.floor_,
 }
 
 
 def _encode_fp4(values: Tensor, form: Format, round_mode: str) -> Tensor:
-    bounded = values.clamp(-form.largest, form.largest)
-
     def steps(size: float) -> Tensor:
-        return _ROUNDINGS[round_mode](bounded * (1 / size)).abs()
+        return _ROUNDINGS[round_mode](values * (1 / size)).abs_()
 
     if form == formats.E1M2:
         magnitude = steps(0.25)

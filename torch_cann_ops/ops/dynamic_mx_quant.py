@@ -163,11 +163,10 @@ def _grouped(
     block = (start // _PAIR + group) * 2 + (torch.arange(rows, device=x.device) - start) // MX_BLOCK
     block = block.clamp(0, 2 * pairs - 1)  # a compiled graph may check group_index only later
 
-    values = x.detach().float()
-    amax = values.new_zeros(2 * pairs, columns)
-    amax = amax.scatter_reduce(0, block[:, None].expand(rows, columns), values.abs(), "amax")
-    scale = quantizers.mx_scales(amax, form, scale_alg or 0)
-    scaled = values / codes.decode(scale, formats.E8M0).index_select(0, block)
+    x, index = x.detach(), block[:, None].expand(rows, columns)
+    amax = x.new_zeros(2 * pairs, columns).scatter_reduce(0, index, x.abs(), "amax")
+    scale = quantizers.mx_scales(amax.float(), form, scale_alg or 0)
+    scaled = codes.decode(scale, formats.E8M0).reciprocal().index_select(0, block).mul_(x.float())
     scale = quantizers.pair_scales(scale, 0)
     if unwritten:
         is_unused = block.new_ones(pairs, dtype=torch.bool).index_fill(0, block // 2, False)

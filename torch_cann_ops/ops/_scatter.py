@@ -11,8 +11,16 @@ from ..meta.common import FLOAT_DTYPES
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def write(target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor) -> None:
-    """``target[index] = slices``, only where ``kept``, which has the shape of each index.
+def surely_below(indices: Tensor, end: int) -> bool:
+    """Whether all are seen to be in ``[0, end)``. That is usual, and costs far less to tell."""
+    if not (_has_values(indices) and indices.numel()):
+        return False
+    least, most = indices.aminmax()
+    return int(least) >= 0 and int(most) < end
+
+
+def write(target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor | None) -> None:
+    """``target[index] = slices``, or only where ``kept``, which has the shape of each index.
 
     A compiler may put a write before the assertion that guards it, so a bad call must keep nothing.
     """
@@ -21,11 +29,15 @@ def write(target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor)
     if target.dtype not in FLOAT_DTYPES and not target.is_complex():
         # PyTorch cannot index some 8-bit floats and unsigned integers.
         target, slices = (x.view(_INTEGER_OF_SIZE[x.itemsize]) for x in (target, slices))
-    if kept.is_meta or is_traced(kept) or func_transforms_active():
-        index, slices = _redirected(target, index, slices, kept)
-    elif not kept.all():
+    if kept is not None and _has_values(kept):
         index, slices = [positions[kept] for positions in index], slices[kept]
+    elif kept is not None:
+        index, slices = _redirected(target, index, slices, kept)
     target.index_put_(tuple(index), slices)
+
+
+def _has_values(tensor: Tensor) -> bool:
+    return not (tensor.is_meta or is_traced(tensor) or func_transforms_active())
 
 
 def _redirected(

@@ -12,7 +12,7 @@ from ..routing.chips import Chip
 from ..samples.calls import Call, Case
 from ..samples.tensors import LARGE, random_bits, random_values
 from ..samples.tolerance import EXACT
-from ._scatter import write
+from ._scatter import surely_below, write
 from ._traceable import lengths_of
 
 
@@ -63,13 +63,19 @@ def _twin(name: str, tensor: str) -> Callable[[Function], Function]:
     )
 
 
-def _update(op: str, input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _kept(op: str, input: Tensor, indices: Tensor) -> Tensor:
     padding = indices[..., :1] == -1
     lengths = lengths_of(input.shape[: int(indices.shape[-1])], indices.device)
     valid = (indices >= -padding.long()) & (indices < lengths)
     rule = "must be within input, unless the first index of its row is -1"
     require_values(op, "indices", indices, valid, rule)
-    write(input, indices.unbind(-1), updates, ~padding[..., 0] & valid.all())
+    return ~padding[..., 0] & valid.all()
+
+
+def _update(op: str, input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    index = indices.unbind(-1)
+    is_plain = all(map(surely_below, index, input.shape))
+    write(input, index, updates, None if is_plain else _kept(op, input, indices))
     return input
 
 

@@ -10,7 +10,7 @@ from ..routing import tables
 from ..samples.calls import Call, Case
 from ..samples.tensors import random_bits, random_values
 from ..samples.tolerance import EXACT
-from ._scatter import write
+from ._scatter import surely_below, write
 
 
 def _call(slots: Tensor, dtype: torch.dtype, cache_mode: str | None, blocks: int = 2) -> Call:
@@ -103,11 +103,13 @@ def scatter_pa_kv_cache(
     """
     caches = [cache.movedim(slot_dim(cache_mode), 1) for cache in (key_cache, value_cache)]
     blocks, block_size = caches[0].shape[:2]
-    slots = slot_mapping.long()
-    valid = (slots >= -1) & (slots < blocks * block_size)
-    rule = "must be a slot of the caches, or -1"
-    require_values("scatter_pa_kv_cache", "slot_mapping", slots, valid, rule)
+    slots, kept = slot_mapping.long(), None
+    if not surely_below(slots, blocks * block_size):
+        valid = (slots >= -1) & (slots < blocks * block_size)
+        rule = "must be a slot of the caches, or -1"
+        require_values("scatter_pa_kv_cache", "slot_mapping", slots, valid, rule)
+        kept = (slots >= 0) & valid.all()
     if block_size:
-        index, kept = (slots // block_size, slots % block_size), (slots >= 0) & valid.all()
+        index = slots // block_size, slots % block_size
         for cache, tokens in zip(caches, (key, value), strict=True):
             write(cache, index, tokens.reshape(tokens.shape[0], *cache.shape[2:]), kept)

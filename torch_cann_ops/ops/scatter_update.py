@@ -12,7 +12,7 @@ from ..routing.chips import Chip
 from ..samples.calls import Call, Case
 from ..samples.tensors import random_bits, random_values
 from ..samples.tolerance import EXACT
-from ._scatter import write
+from ._scatter import surely_below, write
 
 
 def _limits(chip: Chip, input: Tensor, updates: Tensor, **_: object) -> dict[str, bool]:
@@ -61,16 +61,20 @@ def _twin(name: str, tensor: str) -> Callable[[Function], Function]:
 
 def _update(op: str, input: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
     count, length = updates.shape[0], updates.shape[axis]
-    valid = (indices >= 0) & (indices <= input.shape[axis] - length)
     if indices.dim() == 2:
         rows, starts = indices.unbind(1)
-        valid = torch.stack([(rows >= 0) & (rows < input.shape[0]), valid[:, 1]], 1)
     else:
         rows, starts = torch.arange(count, device=input.device), indices.reshape(count)
-    require_values(op, "indices", indices, valid, "must place all of its update within input")
     positions = starts[:, None] + torch.arange(length, device=input.device)
+    batch, end, kept = input.shape[0], input.shape[axis] - length + 1, None
+    if not (surely_below(rows, batch) and surely_below(starts, end)):
+        valid = (indices >= 0) & (indices < end)
+        if indices.dim() == 2:
+            valid = torch.stack([(rows >= 0) & (rows < batch), valid[:, 1]], 1)
+        require_values(op, "indices", indices, valid, "must place all of its update within input")
+        kept = valid.all().expand_as(positions)
     index = rows[:, None].expand_as(positions), positions
-    write(input.movedim(axis, 1), index, updates.movedim(axis, 1), valid.all().expand_as(positions))
+    write(input.movedim(axis, 1), index, updates.movedim(axis, 1), kept)
     return input
 
 

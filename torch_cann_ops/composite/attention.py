@@ -69,14 +69,14 @@ def backward(
 ) -> tuple[Tensor, ...]:
     """The gradients of query, key and value. ``out`` and ``lse`` may cover more keys than these."""
     method = _backward_by_kernel if _kernel_takes(query, key, value, how) else _backward_by_tiles
-    grads = method(*(_by_group(x, key) for x in (grad, query, out, lse)), key, value, how)
-    pairs = zip(grads, (query, key, value), strict=True)
-    return tuple(grad.reshape(x.shape).contiguous() for grad, x in pairs)
+    grad, grouped, out, lse = (_by_group(x, key) for x in (grad, query, out, lse))
+    pairs = zip(method(grad, grouped, out, lse, key, value, how), (query, key, value), strict=True)
+    return tuple(found.reshape(x.shape).contiguous() for found, x in pairs)
 
 
 def _by_group(x: Tensor, key: Tensor) -> Tensor:
     """(batch, heads, ...) as (batch * the keys' heads, group, ...)."""
-    return x.unflatten(1, (key.shape[1], x.shape[1] // key.shape[1])).flatten(0, 1)
+    return torch.unflatten(x, 1, (key.shape[1], x.shape[1] // key.shape[1])).flatten(0, 1)
 
 
 def _kernel_takes(query: Tensor, key: Tensor, value: Tensor, how: Scoring) -> bool:
@@ -158,7 +158,7 @@ def _backward_by_tiles(
 
 
 def _product(by_group: Tensor, shared: Tensor) -> Tensor:
-    return (by_group.flatten(1, 2) @ shared).unflatten(1, by_group.shape[1:3])
+    return torch.unflatten(by_group.flatten(1, 2) @ shared, 1, by_group.shape[1:3])
 
 
 class _Tile(NamedTuple):

@@ -74,6 +74,11 @@ def shape_in(layout: str, sizes: Sizes) -> list[int]:
     return [dims[letter] for letter in layout]
 
 
+def statistics_layout(layout: str) -> str:
+    """That of the results that describe each query's softmax."""
+    return "TND" if "T" in layout else "BNSD"
+
+
 def check_groups(op: str, heads: int, key_heads: int) -> None:
     def message() -> str:
         return f"{op}: key has {key_heads} heads, but that must divide the {heads} of query"

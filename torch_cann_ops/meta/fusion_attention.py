@@ -25,7 +25,7 @@ class Problem(NamedTuple):
 
     @property
     def statistics_shape(self) -> list[int]:
-        layout = "TND" if self.layout == "TND" else "BNSD"
+        layout = attention.statistics_layout(self.layout)
         return shape_in(layout, self.query._replace(size=COPIES))
 
 
@@ -102,7 +102,7 @@ def check_grad(op: str, **arguments: Any) -> Problem:
 
 
 def _wide_dtypes(query: Tensor) -> tuple[torch.dtype, ...]:
-    return torch.float32, torch.promote_types(query.dtype, torch.float32)
+    return (torch.float32, torch.float64) if query.dtype == torch.float64 else (torch.float32,)
 
 
 def _packed_lengths(

@@ -25,6 +25,7 @@ def attend(
 
 
 def gradients(
+    sink: Tensor | None,
     grad: Tensor,
     query: Tensor,
     key: Tensor,
@@ -32,7 +33,6 @@ def gradients(
     out: Tensor,
     lse: Tensor,
     how: Scoring,
-    sink: Tensor | None,
 ) -> tuple[Any, ...]:
     """Those of query, key, value and sink."""
     grads = _backward_op(grad, query, key, value, out, lse.to(query.dtype), *how)
@@ -58,7 +58,7 @@ class Attend(autograd.Derivative):
     def backward(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor | None, ...]:
         out, shift, total, query, key, value, sink, mask = ctx.saved_tensors
         lse, how = log_sum_exp(shift, total), Scoring(mask, *ctx.options)
-        return gradients(grad, query, key, value, out, lse, how, sink)
+        return gradients(sink, grad, query, key, value, out, lse, how)
 
     @staticmethod
     def jvp(*_: Any) -> NoReturn:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..composite.attention import Scoring
-from ..meta.attention import compressed_mask_limit
+from ..meta.attention import compressed_mask_limit, statistics_layout
 from ..meta.common import FLOAT_DTYPES, known
 from ..meta.fused_infer_attention_score import CACHE_LAYOUTS, Names, Problem, check
 from ..meta.values import require_values
@@ -103,19 +103,21 @@ def compute(names: Names, **arguments: Any) -> tuple[Tensor, Tensor]:
         return x[:, :, piece.queries if is_query else piece.keys]
 
     def run(piece: _Piece) -> tuple[Tensor, Tensor, Tensor]:
-        query, key, value = (part(name, piece) for name in ("query", "key", "value"))
+        query, key = part("query", piece), part("key", piece)
         if arguments["query_rope"] is not None:
             query = torch.cat([query, part("query_rope", piece)], 3)
             key = torch.cat([key, part("key_rope", piece)], 3)
-        sink = arguments.get("learnable_sink")
-        return attend(widened(query), widened(key), widened(value), sink, piece.how, true_max=False)
+        key, sink = widened(key), arguments.get("learnable_sink")
+        is_latent = arguments["value"] is arguments["key"]  # as in MLA, which reads its cache once
+        value = key[..., : problem.value.size] if is_latent else widened(part("value", piece))
+        return attend(widened(query), key, value, sink, piece.how, true_max=False)
 
     outs, shifts, totals = zip(*map(run, pieces), strict=True)
     out = from_bnsd(joined(outs, layout, tokens), problem.result_layout, arguments["query"].dtype)
     if not arguments[names.returns_lse]:
         return out, totals[0].new_empty(0)
     lse = joined([x[..., None] for x in map(log_sum_exp, shifts, totals)], layout, tokens, math.inf)
-    return out, from_bnsd(lse, "TND" if "T" in layout else "BNSD", lse.dtype)
+    return out, from_bnsd(lse, statistics_layout(layout), lse.dtype)
 
 
 def _pieces(names: Names, problem: Problem, arguments: dict[str, Any]) -> list[_Piece]:

@@ -120,6 +120,7 @@ def fused_infer_attention_score(
         NotImplementedError: for quantised operands.
 
     Example:
+        >>> import torch
         >>> cache = torch.tensor([[[7.0], [9.0]], [[1.0], [4.0]]])
         >>> pages = {"block_table": torch.tensor([[1, 0]], dtype=torch.int32), "block_size": 2}
         >>> query = torch.zeros(1, 1, 1)

@@ -108,6 +108,7 @@ def fused_infer_attention_score_v2(
         NotImplementedError: for quantised operands.
 
     Example:
+        >>> import torch
         >>> query, value = torch.zeros(1, 1, 1), torch.tensor([[[6.0]]])
         >>> fused_infer_attention_score_v2(query, query, value, learnable_sink=torch.zeros(1))[0]
         tensor([[[3.]]])

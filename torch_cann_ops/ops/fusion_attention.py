@@ -29,7 +29,7 @@ def _on_card(chip: Chip, **arguments: Any) -> Any:
     ends = arguments["actual_seq_qlen"]
     if arguments["input_layout"].upper() == "TND" and 0 < ends[-1] < out.shape[0]:
         unwritten = torch.arange(out.shape[0], device=out.device)[:, None, None] >= ends[-1]
-        out = out.masked_fill(unwritten, math.nan)
+        out, *rest[:2] = (x.masked_fill(unwritten, math.nan) for x in (out, *rest[:2]))
     return out, *rest
 
 

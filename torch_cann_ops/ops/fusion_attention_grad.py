@@ -114,7 +114,7 @@ def fusion_attention_grad(
         ),
         strict=True,
     )
-    *grads, of_sink = zip(*(gradients(*piece, sink=sink) for piece in pieces), strict=True)
+    *grads, of_sink = zip(*(gradients(sink, *piece) for piece in pieces), strict=True)
     of_query, of_key, of_value = (
         from_bnsd(joined(parts, layout, sizes.tokens), layout, query.dtype)
         for parts, sizes in zip(grads, (q, k, k), strict=True)

@@ -13,7 +13,7 @@ from ..meta.fusion_attention import COPIES
 from .attention import operand, random_mask, triangle
 from .calls import Call, Case
 
-_PACKED = {"actual_seq_qlen": [2, 2, 5], "actual_seq_kvlen": [4, 4, 9]}
+_PACKED: dict[str, Any] = {"actual_seq_qlen": [2, 2, 5], "actual_seq_kvlen": [4, 4, 9]}
 
 
 def attention_call(
@@ -32,20 +32,22 @@ def attention_call(
 
 
 def forward() -> Iterator[Call]:
-    call, window = attention_call, {"pre_tockens": 2, "next_tockens": 1}
+    call = attention_call
     yield call("BSND", atten_mask=random_mask(2, 4, 5, 9), sparse_mode=1, sink=torch.randn(4))
     yield call("TND", atten_mask=triangle(4), sparse_mode=3, **_PACKED)
     yield call("SBH", atten_mask=triangle(4), sparse_mode=2)
-    yield call("BNSD", atten_mask=triangle(4), sparse_mode=4, sizes=(32, 16), **window)
+    yield call(
+        "BNSD", atten_mask=triangle(4), sparse_mode=4, sizes=(32, 16), pre_tockens=2, next_tockens=1
+    )
     yield call("BSH", torch.bfloat16, heads=(2, 2), sparse_mode=3)
     yield call("BNSD", torch.float16, atten_mask=random_mask(2, 1, 5, 9).byte())
     yield call("TND", torch.float16, softmax_layout="TND", **_PACKED)
 
 
 def hard_forward() -> Iterator[Case]:
-    packed = {"actual_seq_qlen": [131, 140], "actual_seq_kvlen": [150, 170]}
+    packed: dict[str, Any] = {"actual_seq_qlen": [131, 140], "actual_seq_kvlen": [150, 170]}
     long: dict[str, Any] = {"tokens": (140, 170), "atten_mask": triangle()}
-    window = {"pre_tockens": 20, "next_tockens": 3}
+    window: dict[str, Any] = {"pre_tockens": 20, "next_tockens": 3}
     yield Case("top left", attention_call("SBH", torch.float16, sparse_mode=2, **long))
     yield Case("packed", attention_call("TND", torch.bfloat16, sparse_mode=3, **long, **packed))
     yield Case("window", attention_call("BSND", sparse_mode=4, **long, **window))

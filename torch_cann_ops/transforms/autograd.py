@@ -118,7 +118,7 @@ def _recorder(op: private.Op, formulas: type[Derivative]) -> Callable[..., Any]:
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # With forward mode left off, an enclosing jvp would take this tangent for a constant.
         with private.set_forward_mode(True):
-            saved = [private.primal_of(tensor) for tensor in ctx.saved_tensors]
+            saved: list[Any] = [x if x is None else private.primal_of(x) for x in ctx.saved_tensors]
             result = formulas.jvp(ctx, saved, *tangents[: formulas.operands])
         return tuple(result) if isinstance(result, list) else result
 

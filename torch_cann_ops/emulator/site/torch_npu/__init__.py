@@ -13,7 +13,6 @@ __version__ = "2.13.0"
 
 from . import _start  # isort: skip (must be first)
 from . import _C, _lacking, _registration, contrib, distributed, npu, optim, profiler, utils
-from ._attention import *
 from ._dtypes import *
 from ._formats import Format, get_npu_format
 

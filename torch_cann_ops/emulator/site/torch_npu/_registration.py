@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 
-from . import _torch_private, distributed, npu, utils
+from . import _attention, _torch_private, distributed, npu, utils
 
 
 def register() -> None:
@@ -14,6 +14,7 @@ def register() -> None:
     _torch_private.allow_on_lazy_parameters(vars(torch.Tensor)["npu"])
     torch.utils.checkpoint.DefaultDeviceType.set_device_type("npu")
     distributed.register_hccl()
+    _attention.register()
     vars(torch.version)["cann"] = utils.get_cann_version()
     activities: Any = torch.profiler.ProfilerActivity
     activities.NPU = activities.PrivateUse1

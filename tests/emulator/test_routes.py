@@ -90,6 +90,27 @@ def test_a_backward_op_has_the_line_of_its_forward():
     assert found(results)["aten::cumsum", "AI CPU", here(-4)] == 1
 
 
+def test_so_does_that_of_a_write_to_a_view():
+    x, mask = torch.ones(2, 3, device="npu", requires_grad=True), torch.ones(3, dtype=bool).npu()
+    y = x.clone()
+    y[0][mask] = x[1]
+    with recorded() as results:
+        y.backward(y.detach())
+    assert {str(finding.site) for finding in results.findings} == {here(-3)}
+
+
+def test_a_compiled_op_has_the_line_from_which_it_was_traced():
+    def inner(x):
+        return x.cumsum(0)
+
+    x = torch.ones(3, dtype=torch.float64, device="npu", requires_grad=True)
+    compiled = torch.compile(lambda x: inner(x.cos()), fullgraph=True)
+    with recorded() as results:
+        compiled(x).backward(x.detach())
+    assert found(results)["aten::cumsum", "AI CPU", here(-6)] == 2
+    assert found(results)["aten::cos", "AI CPU", here(-4)] == 1
+
+
 def test_a_composite_that_torch_npu_keeps_whole_is_one_call():
     classes = torch.arange(3, device="npu")
     with recorded() as results:

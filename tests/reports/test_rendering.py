@@ -59,6 +59,15 @@ def test_many_findings_of_one_kind_do_not_hide_the_next():
     assert "AI CPU, 3 waits)" in lines[-1]
 
 
+def test_a_models_uploads_come_after_other_waits():
+    counts = {
+        finding("aten::_to_copy", "transfer", waits=True): 300,
+        finding("aten::nonzero", "ai_core", waits=True): 2,
+    }
+    text = summary.render(results(counts), (), strict=False)
+    assert text.index("aten::nonzero") < text.index("aten::_to_copy")
+
+
 def test_a_package_is_named_without_its_environment():
     found = finding(site=site(".venv/lib/python3.11/site-packages/pkg/m.py"), caller=site("a.py"))
     assert " at pkg/m.py:41, from a.py:41\n" in summary.render(results({found: 1}), (), False)

@@ -58,6 +58,12 @@ class Finding(NamedTuple):
         return "waits" if is_only_a_wait else ENGINES[self.engine]
 
     @property
+    def rank(self) -> tuple[int, bool]:
+        """Worst first. A copy that the program asked for is the least surprising wait."""
+        is_copy = self.engine == "transfer" and self.op != "aten::_local_scalar_dense"
+        return KINDS.index(self.kind), is_copy
+
+    @property
     def fails(self) -> bool:
         return self.engine in FAILING
 
@@ -105,9 +111,7 @@ class Results:
             )
             for alike in members.values()
         )
-        return sorted(
-            groups, key=lambda g: (KINDS.index(g.finding.kind), -g.calls, *position(g.finding))
-        )
+        return sorted(groups, key=lambda g: (*g.finding.rank, -g.calls, *position(g.finding)))
 
 
 def without_installation(file: str) -> str:

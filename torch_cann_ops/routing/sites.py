@@ -3,9 +3,12 @@
 import enum
 import functools
 import os
+import re
 import sys
 import sysconfig
 import threading
+import weakref
+from collections.abc import Sequence
 from types import FrameType
 from typing import NamedTuple
 
@@ -24,8 +27,7 @@ def _folder(path: str) -> str:
 _TORCH = _folder(os.path.dirname(torch.__file__))
 _OURS = _folder(os.path.dirname(os.path.dirname(__file__)))
 _PYTHON = tuple(_folder(sysconfig.get_path(name)) for name in ("stdlib", "scripts"))
-# Python's own modules, and a traced graph's code, have names such as `<eval_with_key>.3`.
-_GENERATED = ("<frozen ", "<eval_with_key>")
+_GRAPH = "<eval_with_key>"  # how the file name of a traced graph's code starts
 
 
 class Origin(NamedTuple):
@@ -47,6 +49,7 @@ class _ForwardCalls(threading.local):
 
 
 _forward = _ForwardCalls()
+_traced = weakref.WeakKeyDictionary[object, dict[int, list[tuple[str, int]]]]()  # by graph and line
 
 
 def caller() -> str | None:
@@ -66,12 +69,13 @@ def origin(root: str | None = None) -> Origin:
     while frame is not None:
         if site is None and frame.f_code is private.RUN_BACKWARD and (forward := _forward_origin()):
             return forward
-        owner, file = _examine(frame.f_code.co_filename, root)
-        if owner is _Owner.USER:
-            line = file._replace(line=frame.f_lineno)
-            return Origin(site, line) if site else Origin(line)
-        if owner is _Owner.LIBRARY and site is None:
-            site = file._replace(line=frame.f_lineno)
+        for name, number in _source_lines(frame):
+            owner, file = _examine(name, root)
+            if owner is _Owner.USER:
+                line = file._replace(line=number)
+                return Origin(site, line) if site else Origin(line)
+            if owner is _Owner.LIBRARY and site is None:
+                site = file._replace(line=number)
         frame = frame.f_back
     return Origin(site)
 
@@ -81,15 +85,33 @@ def note_forward(op: str, root: str | None = None) -> None:
     origins = _forward.origins
     if len(origins) >= 2 * _MAX_FORWARD_CALLS:
         origins = _forward.origins = dict([*origins.items()][_MAX_FORWARD_CALLS:])
-    name = op.partition("::")[2].replace("_", "")
-    origins.setdefault((private.latest_node_number(), name), origin(root))
+    number, found = private.latest_node_number(), origin(root)
+    origins.setdefault((number, op.partition("::")[2].replace("_", "")), found)
+    if op.endswith("_"):  # If it writes to a view, autograd wraps its node in the next one.
+        origins.setdefault((number + 1, "copyslices"), found)
 
 
 def _forward_origin() -> Origin | None:
     if (node := private.running_node()) is None:
         return None
     number, name = node  # such as IndexPutBackward0, for index_put_
-    return _forward.origins.get((number, name.rpartition("Backward")[0].lower()))
+    return _forward.origins.get((number, name.rpartition(":")[2].partition("Backward")[0].lower()))
+
+
+def _source_lines(frame: FrameType) -> Sequence[tuple[str, int]]:
+    """A frame's file and line, or those from which a graph's op was traced, innermost first."""
+    name = frame.f_code.co_filename
+    if not name.startswith(_GRAPH):
+        return ((name, frame.f_lineno),)
+    if not isinstance(graph := frame.f_locals.get("self"), torch.fx.GraphModule):
+        return ()
+    if frame.f_lineno not in (known := _traced.setdefault(graph, {})):
+        statement = graph.code.splitlines()[frame.f_lineno - 1]  # `name = op(...)`
+        result = statement.partition("=")[0].partition(":")[0].strip()
+        trace = next((node.stack_trace for node in graph.graph.nodes if node.name == result), None)
+        lines = re.findall(r'File "(.*)", line (\d+)', trace or "")
+        known[frame.f_lineno] = [(file, int(line)) for file, line in reversed(lines)]
+    return known[frame.f_lineno]
 
 
 def _working_directory() -> str:
@@ -102,7 +124,7 @@ def _working_directory() -> str:
 @functools.lru_cache(maxsize=4096)
 def _examine(name: str, root: str) -> tuple[_Owner, Site]:
     if name.startswith("<"):
-        return _Owner.FRAMEWORK if name.startswith(_GENERATED) else _Owner.USER, Site(name, 0, name)
+        return _Owner.FRAMEWORK if name.startswith("<frozen ") else _Owner.USER, Site(name, 0, name)
     path, root = os.path.normpath(os.path.join(root, name)), _folder(root)
     entries = (_folder(os.path.join(root, entry)) for entry in sys.path)
     entry = max((folder for folder in entries if path.startswith(folder)), key=len, default="")

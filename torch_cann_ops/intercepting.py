@@ -39,7 +39,7 @@ def every_op() -> Iterator[None]:
     if any(isinstance(mode, _Interceptor) for mode in private.dispatch_modes()):
         yield
     else:
-        with _process, _Interceptor():
+        with _process, _Interceptor():  # type: ignore[no-untyped-call]
             yield
 
 

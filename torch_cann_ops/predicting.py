@@ -1,5 +1,6 @@
 """The route of a call of any op: PyTorch's, torch_npu's or ours."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -66,10 +67,11 @@ def _aten_route(
     if any(isinstance(value, list) and len(value) > _MAX_LIST for value in values):
         return aten.route(chip, op, args, kwargs, on_device)
     key = chip, op, torch.get_default_dtype(), _outline(values, on_device), *kwargs
-    if (found := _routes.get(key, False)) is False:
-        if len(_routes) >= _MAX_REMEMBERED:
-            _routes.clear()
-        found = _routes[key] = aten.route(chip, op, args, kwargs, on_device)
+    with contextlib.suppress(KeyError):
+        return _routes[key]
+    if len(_routes) >= _MAX_REMEMBERED:
+        _routes.clear()
+    found = _routes[key] = aten.route(chip, op, args, kwargs, on_device)
     return found
 
 

@@ -50,6 +50,16 @@ def test_our_ops_are_one_call_each_way():
     assert ours[-1].site == here(-4)
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_what_we_build_from_other_ops_is_seen_as_a_card_would_run_it(device):
+    x = torch.randn(2, 32, device=device, requires_grad=True)
+    with audit(SOC, all_ops=True) as report:
+        y = cann.fake_quant(x, torch.float8_e4m3fn)
+        cann.broadcast_to(y, (2, 2, 32)).sum().backward()
+    assert {route.engine for route in report} == {"ai_core"}
+    assert device == "meta" or torch.equal(y, cann.fake_quant(x, torch.float8_e4m3fn))
+
+
 def test_strict_raises_before_a_slow_or_refused_call_runs_and_lets_a_wait_pass():
     counts, deep = torch.ones(3, dtype=torch.int64), torch.ones([2] * 9)
     with audit(SOC, strict=True, all_ops=True) as report:

@@ -115,7 +115,9 @@ class _Interceptor(private.DispatchMode):
             return op(*args, **kwargs)
         if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # A subclass such as DTensor comes back with its local calls.
-        definition = private.definition_by_other_ops(op, card)
+        # Our internal ops have a Meta kernel, but reach a card as their parts.
+        is_internal = op.namespace == "cann_internal" and card == "meta"
+        definition = private.definition_by_other_ops(op, "npu" if is_internal else card)
         if definition and op.name().partition(".")[0] not in KEPT_WHOLE:
             with self:
                 return definition(*args, **kwargs)

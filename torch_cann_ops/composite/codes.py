@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .. import formats
 from ..formats import Format
+from ..routing import auditing
 from . import codecs
 
 _FP4 = (formats.E2M1, formats.E1M2)
@@ -75,7 +76,9 @@ def _saturated(values: Tensor, low: float, high: float) -> Tensor:
 
 
 def _has_cast(values: Tensor, form: Format) -> bool:
-    return values.is_cpu and form.dtype.is_floating_point
+    # To an audit of all ops the CPU stands for a card, which may refuse the cast.
+    is_audited = not torch.compiler.is_compiling() and auditing.active()
+    return values.is_cpu and form.dtype.is_floating_point and not is_audited
 
 
 def _round_half_away(values: Tensor) -> Tensor:

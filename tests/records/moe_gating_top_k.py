@@ -36,6 +36,8 @@ def edges():
     # The best expert is in the first group, and the best two are in the second.
     for mode in (0, 1):
         yield Call(torch.tensor([[3.0, -3, 2, 2]]), 2, group_count=2, group_select_mode=mode)
+    # Ranked by scores that are all below 0, which a mask of zeros would outrank.
+    yield Call(torch.randn(4, 16), 3, bias=torch.full((16,), -2.0), group_count=4, k_group=2)
     yield Call(torch.full((1, 4), -200.0), 2, norm_type=1, eps=1.0)
 
 

@@ -118,6 +118,7 @@ def edges():
     yield Call(x[:2], int32([[-1, 1], [2, 1]]), expert_num=2)
     yield Call(x[:2], int32([[0], [0]]), expert_num=2, active_expert_range=[1, 2])
     yield routed(x, drop_pad_mode=1, expert_capacity=4, expert_tokens_num_type=0)
+    yield routed(torch.randn(256, 8), k=1, quant_mode=1)  # some scales are not amax * (1 / 127)
     extremes = torch.randn(5, 160).bfloat16()
     extremes[0], extremes[1] = 0, 1e-38
     extremes[2, 0], extremes[3, 130], extremes[4, 33] = math.nan, -math.inf, 3e38

@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..formats import E2M1, E4M3FN, E5M2, E8M0, HIFLOAT8, INT8, Format
+from ..formats import E2M1, E4M3FN, E5M2, E8M0, HIFLOAT8, INT8, MX_BLOCK, Format
 from . import codes, quantizers
 
 STATIC, DYNAMIC, HIFLOAT8_CAST, HIFLOAT8_SCALED, MXFP4 = 0, 1, 6, 7, 9
@@ -71,7 +71,7 @@ def _mxfp8(form: Format, least: float, x: Tensor) -> Quantized:
         # two, where it changes no code.
         bits = x.float().view(torch.int32)
         x = bits.where(bits & 0x7F0000 != 0x600000, bits & ~0xFFFF).view(torch.float32)
-    y, scales = _rounding_up(form, least, x, quantizers.MX_BLOCK)
+    y, scales = _rounding_up(form, least, x, MX_BLOCK)
     return y, quantizers.pair_scales(scales).flatten(1).view(torch.float8_e8m0fnu)
 
 

@@ -30,7 +30,7 @@ def check(
         check_tensor(OP, "per_token_scales", scales)
         wide = torch.float64 if tokens.dtype == torch.float64 else torch.float32
         shape = [tokens.shape[0], *scales.shape[1:3]]
-        dtypes = dict.fromkeys((torch.float32, wide, *E8M0_DTYPES)).keys()
-        check_operand(OP, "per_token_scales", scales, dtypes, shape, tokens)
+        taken = dict.fromkeys((torch.float32, wide, *E8M0_DTYPES))
+        check_operand(OP, "per_token_scales", scales, taken, shape, tokens)
     check_choice(OP, "expert_token_num_type", expert_token_num_type, (0, 1))
     check_choice(OP, "idx_type", idx_type, (0, 1))

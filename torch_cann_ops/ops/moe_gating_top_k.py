@@ -60,7 +60,7 @@ def _hard_cases() -> Iterator[Case]:
 
 
 def _within_best_groups(scores: Tensor, count: int, kept: int, by_best_two: bool) -> Tensor:
-    groups = scores.unflatten(1, (count, -1))
+    groups: Tensor = scores.unflatten(1, (count, -1))
     merit = groups.topk(2).values.sum(-1) if by_best_two else groups.amax(-1)
     left_out = torch.full_like(merit, -torch.inf).scatter(1, top_k(merit, kept), 0)
     return (groups + left_out[..., None]).flatten(1)

@@ -57,7 +57,9 @@ sweep: build
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.growth
 
+# An editable install has no bytecode, and under PYTHONDONTWRITEBYTECODE would never get any.
 build: .venv/built
+	$(BIN)/python -m compileall -q torch_cann_ops
 
 # On Linux pip would pick a CUDA build of torch, which torch_npu refuses.
 CPU_TORCH = $(shell grep '^torch==' requirements-dev.txt)+cpu

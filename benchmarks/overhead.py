@@ -6,6 +6,7 @@ The budget for a call is 5 times torch.argmin for argmin, and 10 times for the o
 """
 
 import argparse
+import compileall
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from collections.abc import Callable
 import torch
 import torch._dynamo  # Once it is imported, every call of a Python kernel costs more.
 
-import torch_cann_ops  # noqa: F401 (registers the ops)
+import torch_cann_ops
 
 IMPORT = """
 import sys, time, torch
@@ -27,6 +28,7 @@ print(seconds, *{"torch._dynamo", "torch.distributed.tensor"} & set(sys.modules)
 
 
 def report_import(rounds: int) -> None:
+    compileall.compile_dir(torch_cann_ops.__path__[0], quiet=1)  # as an install does
     runs = [
         subprocess.check_output([sys.executable, "-c", IMPORT], text=True).split()
         for _ in range(rounds)

@@ -167,7 +167,7 @@ def at_least_1(size: int) -> int:
 
 def contiguous_strides(shape: Sequence[int]) -> Shape:
     """The strides of a new tensor."""
-    strides = [1] * len(shape)
-    for dim in range(len(shape) - 1, 0, -1):
-        strides[dim - 1] = strides[dim] * at_least_1(shape[dim])
-    return tuple(strides)
+    strides: Shape = (1,) if shape else ()
+    for size in shape[:0:-1]:
+        strides = (strides[0] * at_least_1(size), *strides)
+    return strides

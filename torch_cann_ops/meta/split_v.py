@@ -65,11 +65,8 @@ def read(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> tuple[list[int], 
     """Turn a dynamic call's arguments into those of ``split_v``. Waits for their device."""
     check_tensor("split_v", "x", x)
     _check_placement(x, size_splits, dim)
-    for name, tensor in _index_tensors(size_splits, dim):
-        if tensor.is_meta:
-            raise RuntimeError(
-                f"split_v: {name} is on meta, which has no values, but must be on the CPU"
-            )
+    if x.is_meta:  # Otherwise the placement rules that out.
+        _check_readable(size_splits, dim)
     _check_form(size_splits, dim)
     check_storage("split_v", "size_splits", size_splits)
     if isinstance(dim, int):
@@ -131,6 +128,14 @@ def _check_placement(x: Tensor, size_splits: Tensor, dim: int | Tensor) -> None:
     for name, tensor in _index_tensors(size_splits, dim):
         check_tensor("split_v", name, tensor)
         check_device("split_v", name, tensor, x, or_cpu=True)
+
+
+def _check_readable(size_splits: Tensor, dim: int | Tensor) -> None:
+    for name, tensor in _index_tensors(size_splits, dim):
+        if tensor.is_meta:
+            raise RuntimeError(
+                f"split_v: {name} is on meta, which has no values, but must be on the CPU"
+            )
 
 
 def _check_form(size_splits: Tensor, dim: int | Tensor) -> None:

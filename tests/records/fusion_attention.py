@@ -101,7 +101,7 @@ def edges():
     yield call("TND", actual_seq_qlen=[1, 4, 0, 0], actual_seq_kvlen=[3, 7, 0, 0])
     yield call("TND", actual_seq_qlen=[2, 5], actual_seq_kvlen=[0, 9], atten_mask=random_mask(3, 9))
     yield call("SBH", sizes=(1, 3), heads=(3, 1))
-    yield call("BSND", tokens=(130, 1400), heads=(6, 3), atten_mask=random_mask(2, 6, 130, 1400))
+    yield call("BSND", tokens=(130, 2800), heads=(6, 3), atten_mask=random_mask(2, 6, 130, 2800))
     query, key, value, *rest = call("BNSD").args
     yield Call(*(x.mT.contiguous().mT for x in (query, key, value)), *rest, scale=-0.5)
 

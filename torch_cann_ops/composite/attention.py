@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._torch_private import cpu_attention, cpu_attention_backward
 
-_TILE_SCORES = 2**20
+_TILE_SCORES = 2**21
 _TILE_ROWS = 128
 
 
@@ -128,6 +128,8 @@ def _backward_by_kernel(
 def _forward_by_tiles(
     query: Tensor, key: Tensor, value: Tensor, how: Scoring
 ) -> tuple[Tensor, Tensor, Tensor]:
+    if query.shape[2] > _TILE_ROWS:  # Every tile reads them again.
+        key, value = key.contiguous(), value.contiguous()
     query, value = _by_group(query, key), value.flatten(0, 1)
     lowest_float = torch.finfo(query.dtype).min
     out = query.new_zeros(*query.shape[:3], value.shape[2])

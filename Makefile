@@ -34,7 +34,7 @@ test-sanitized: build standin
 	.ci/sanitize
 
 test-wheel: build
-	.ci/install wheel
+	.ci/install
 
 FUZZ_CASES ?= 1000000
 stress: build standin

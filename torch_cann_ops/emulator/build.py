@@ -143,9 +143,10 @@ def _compile(target: Path) -> None:
             )
 
     torch = _torch_folder()
-    headers = (torch / "include", torch / "include/torch/csrc/api/include")
-    includes = [f"-isystem{folder}" for folder in (*headers, sysconfig.get_path("include"))]
-    includes.append(f"-idirafter{sys.base_prefix}/include")  # where conda's torch has pybind11
+    includes = [f"-isystem{sysconfig.get_path('include')}"]
+    for headers in ("include", "include/torch/csrc/api/include"):
+        # conda keeps pybind11's headers, and sometimes torch's, in the environment's own folder.
+        includes += [f"-isystem{torch / headers}", f"-idirafter{Path(sys.base_prefix, headers)}"]
 
     def compile_one(source: Path) -> Path:
         call(*_FLAGS, *includes, "-c", source, "-o", output := scratch / f"{source.stem}.o")

@@ -1,6 +1,7 @@
 """An Ascend program for `torchrun --nproc-per-node 2`. Its arguments name the checks to run."""
 
 import copy
+import gc
 import os
 import sys
 import tempfile
@@ -61,6 +62,11 @@ def shapes_and_dtypes():
     assert row.tolist() == [2 * RANK] * 3
     with pytest.raises(RuntimeError, match="must be contiguous"):
         dist.all_gather_into_tensor(stacked.t(), row)
+    sent = [npu(*[RANK] * (1 + RANK + to)) for to in range(2)]
+    dist.all_to_all(received := [torch.empty_like(piece) for piece in sent], sent)
+    assert [piece.tolist() for piece in received] == [[0] * (1 + RANK), [1] * (2 + RANK)]
+    dist.all_gather(received := [npu(0), npu(0, 0)], sent[0] + 1)
+    assert torch.cat(received).tolist() == [1, 2, 2]
     for dtype in (torch.int16, torch.float8_e4m3fn, torch.bool, torch.float64):
         dist.broadcast(x := npu(RANK, dtype=dtype), 1)
         assert x.cpu().item() == 1
@@ -110,6 +116,9 @@ def groups():
     alone = [dist.new_group([rank], pg_options=options) for rank in range(2)][RANK]
     dist.all_reduce(x := npu(RANK + 1), group=alone)
     assert (x.item(), dist.get_backend(alone)) == (RANK + 1, "hccl")
+    gc.collect()
+    backends = [group._get_backend(torch.device("npu")) for group in (alone, dist.group.WORLD)]
+    assert len({backend.get_hccl_comm_name(RANK) for backend in backends}) == 2
     with pytest.raises(RuntimeError, match="No backend type associated with device type cpu"):
         dist.all_reduce(torch.ones(1))
     both = dist.new_group(backend="cpu:gloo,npu:hccl")

@@ -42,9 +42,16 @@ def is_hccl_available() -> bool:
 def register_hccl() -> None:
     dist.Backend.register_backend("hccl", _new_backend, extended_api=True, devices=["npu"])
     vars(dist)["is_hccl_available"] = is_hccl_available
+    # A group holds only the C++ object, and hands it back as an instance of the base class.
+    gloo: Any = dist.ProcessGroupGloo
+    gloo.get_hccl_comm_name = ProcessGroupHCCL.get_hccl_comm_name
 
 
 def _new_backend(group: Any, options: object) -> ProcessGroupHCCL:
+    if torch.__version__ < "2.9":  # In 2.7, gloo's reduce_scatter sums when asked to average.
+        raise RuntimeError(
+            f'The emulated card\'s "hccl" needs torch 2.9 or later, and this is {torch.__version__}.'
+        )
     _register_kernels()
     backend = ProcessGroupHCCL(group.store, group.group_rank, group.group_size, group.timeout)
     backend.options.group_name = group.group_id
@@ -83,10 +90,32 @@ def _point_to_point(op: torch._ops.OpOverload, *arguments: Any) -> Any:
 def _on_host(op: torch._ops.OpOverload, arguments: tuple[Any, ...]) -> Callable[[], Any]:
     """The call, on CPU views of its tensors and in a group that has our back end for the CPU."""
     position = [argument.name for argument in op._schema.arguments].index("process_group")
-    view = functools.partial(_host_view, op.name().removeprefix("c10d::"))
+    name = op.name().removeprefix("c10d::")
+    view = functools.partial(_host_view, name)
     views = list(_torch_private.tree_map_only(torch.Tensor, view, arguments))
     views[position] = _torch_private.cpu_group_on_npu_backend(arguments[position])
-    return functools.partial(op, *views)
+    own: dict[str, Callable[..., Any]] = {"alltoall_": _all_to_all, "allgather_": _all_gather}
+    return functools.partial(own.get(name, op), *views)
+
+
+def _all_gather(outputs: list[list[torch.Tensor]], inputs: list[torch.Tensor], *rest: Any) -> Any:
+    return _all_to_all(outputs[0], inputs * len(outputs[0]), *rest)
+
+
+def _all_to_all(
+    outputs: list[torch.Tensor], inputs: list[torch.Tensor], group: Any, *options: Any
+) -> Any:
+    """Through one buffer, since HCCL takes pieces of different sizes and gloo does not."""
+    received, sent = ([piece.numel() for piece in pieces] for pieces in (outputs, inputs))
+    if len({piece.dtype for piece in (*outputs, *inputs)}) > 1:
+        raise RuntimeError("The inputs and outputs of a collective must have the same dtype.")
+    outbox = torch.cat([piece.flatten() for piece in inputs])
+    inbox = outbox.new_empty(sum(received))
+    work = torch.ops.c10d.alltoall_base_(inbox, outbox, group, received, sent, *options)
+    dist.Work.unbox(work).wait()
+    for output, piece in zip(outputs, inbox.split(received), strict=True):
+        output.copy_(piece.view(output.shape))
+    return outputs, work
 
 
 def _host_view(name: str, tensor: torch.Tensor) -> torch.Tensor:

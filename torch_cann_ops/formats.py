@@ -66,10 +66,8 @@ BY_TORCH_NPU_TYPE: dict[int | torch.dtype, Format] = {
 BY_DTYPE = {form.dtype: form for form in FLOAT8}
 
 #: The grouped ops take the 8-bit floats by CANN's own numbers too.
-BY_DST_TYPE = {
-    **{form.acl_type: form for form in FLOAT8},
-    **{name: form for name, form in BY_TORCH_NPU_TYPE.items() if form in FLOAT8},
-}
+BY_DST_TYPE = {name: form for name, form in BY_TORCH_NPU_TYPE.items() if form in FLOAT8}
+BY_DST_TYPE.update((form.acl_type, form) for form in FLOAT8)
 
 #: What the dispatcher makes of other common dtypes there (c10::ScalarType), for error messages.
 BY_SCALAR_TYPE = {

@@ -208,6 +208,6 @@ RECORDS = [
         grouped_bad_calls,
         grouped_edges,
         make_bad_values=grouped_bad_values,
-        lacks={"gradient"},
+        lacks={"gradient", "DTensor"},
     ),
 ]

@@ -107,9 +107,8 @@ def mx_scales(amax: Tensor, form: Format, scale_alg: int, least_amax: float = 0.
 
 def group_of_rows(ends: Tensor, rows: int) -> Tensor:
     """Each row's group, from the groups' end rows. Any rows left over join the last group."""
-    return torch.bucketize(
-        torch.arange(rows, device=ends.device), ends[:-1].long().contiguous(), right=True
-    )
+    row = torch.arange(rows, device=ends.device)
+    return torch.bucketize(row, ends[:-1].long().contiguous(), right=True)
 
 
 def pair_scales(scales: Tensor, axis: int = -1) -> Tensor:
@@ -135,7 +134,7 @@ def in_blocks(x: Tensor, axis: int, block: int) -> Tensor:
     missing = count * block - x.shape[axis]
     if not known(missing == 0):
         x = torch.constant_pad_nd(x, [0, 0] * (-axis - 1) + [0, missing])
-    return x.unflatten(axis, (count, block))
+    return torch.unflatten(x, axis, (count, block))
 
 
 def from_blocks(blocks: Tensor, axis: int, length: int) -> Tensor:

@@ -66,7 +66,7 @@ def by_mx_block(
 
 
 def _kernels_take(x: Tensor) -> bool:
-    """Not a wrapper such as DTensor; and not in an export, which must hold only ATen's ops."""
+    """They take no wrapper such as DTensor, and stay out of exports, which should be portable."""
     is_plain = x.is_cpu and not hasattr(x, "__tensor_flatten__")
     is_full = x.dtype in kernels.DTYPES and known(x.numel() > 0)
     return is_plain and is_full and not torch.compiler.is_exporting()

@@ -66,5 +66,5 @@ def _quantize(x: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
     if granularity == "mx":
         encoded, exponents = quantizers.by_mx_block(x, form)
         scale = codes.decode(exponents, formats.E8M0)
-        return encoded, quantizers.spread(scale, -1, quantizers.MX_BLOCK, x.shape[-1])
+        return encoded, quantizers.spread(scale, -1, formats.MX_BLOCK, x.shape[-1])
     return quantizers.by_row(x if granularity == "row" else x.reshape(-1), form, target=target)

@@ -100,6 +100,12 @@ def test_questions_about_the_card_do_not_break_a_compiled_graph():
     assert compiled(torch.ones(2).npu()).tolist() == [2, 2]
 
 
+def test_hccl_refuses_an_old_gloo(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.7.1"))
+    with pytest.raises(RuntimeError, match=r"hccl needs torch 2\.9 or later, and this is 2\.7\.1"):
+        torch_npu.distributed._new_backend(None, None)
+
+
 def test_events_time_the_host():
     start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
     start.record()

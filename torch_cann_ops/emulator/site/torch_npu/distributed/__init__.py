@@ -50,7 +50,7 @@ def register_hccl() -> None:
 def _new_backend(group: Any, options: object) -> ProcessGroupHCCL:
     if torch.__version__ < "2.9":  # In 2.7, gloo's reduce_scatter sums when asked to average.
         raise RuntimeError(
-            f'The emulated card\'s "hccl" needs torch 2.9 or later, and this is {torch.__version__}.'
+            f"On the emulated card, hccl needs torch 2.9 or later, and this is {torch.__version__}."
         )
     _register_kernels()
     backend = ProcessGroupHCCL(group.store, group.group_rank, group.group_size, group.timeout)

@@ -10,6 +10,9 @@ from torch.utils.checkpoint import checkpoint
 
 import torch_cann_ops as cann
 from tests.lines import here
+from tests.records import TWINS
+from tests.records.twin import copied, mapped, tensors_of
+from tests.tensors import FLOATS
 from torch_cann_ops import SlowPathError, audit, explain
 
 SOC = "910B"
@@ -58,6 +61,20 @@ def test_what_we_build_from_other_ops_is_seen_as_a_card_would_run_it(device):
         cann.broadcast_to(y, (2, 2, 32)).sum().backward()
     assert {route.engine for route in report} == {"ai_core"}
     assert device == "meta" or torch.equal(y, cann.fake_quant(x, torch.float8_e4m3fn))
+
+
+@pytest.mark.parametrize("twin", TWINS, ids=str)
+def test_nothing_inside_a_twin_or_its_derivative_is_seen(twin):
+    call = copied(twin.samples()[0])
+    if not twin.in_place:
+        call = mapped(lambda x: x.requires_grad_(x.dtype in FLOATS), call)
+    inputs = [x for x in tensors_of(call) if x.requires_grad]
+    with audit(SOC, all_ops=True) as report:
+        results = [y for y in twin.run(twin.function, call) if y.requires_grad]
+        if has_backward := results and "gradient" not in twin.lacks:
+            torch.autograd.grad(results[0], inputs, results[0].detach(), allow_unused=True)
+    name = twin.facts.name
+    assert ops_in(report) == ([name, f"{name}_backward"] if has_backward else [name])
 
 
 def test_strict_raises_before_a_slow_or_refused_call_runs_and_lets_a_wait_pass():

@@ -28,6 +28,7 @@ _TORCH = _folder(os.path.dirname(torch.__file__))
 _OURS = _folder(os.path.dirname(os.path.dirname(__file__)))
 _PYTHON = tuple(_folder(sysconfig.get_path(name)) for name in ("stdlib", "scripts"))
 _GRAPH = "<eval_with_key>"  # how the file name of a traced graph's code starts
+_INTERPRET_NODE = torch.fx.Interpreter.run_node.__code__
 
 
 class Origin(NamedTuple):
@@ -100,18 +101,25 @@ def _forward_origin() -> Origin | None:
 
 def _source_lines(frame: FrameType) -> Sequence[tuple[str, int]]:
     """A frame's file and line, or those from which a graph's op was traced, innermost first."""
-    name = frame.f_code.co_filename
-    if not name.startswith(_GRAPH):
-        return ((name, frame.f_lineno),)
+    code = frame.f_code
+    if code is _INTERPRET_NODE:
+        return _lines_of(frame.f_locals["n"])
+    if not code.co_filename.startswith(_GRAPH):
+        return ((code.co_filename, frame.f_lineno),)
     if not isinstance(graph := frame.f_locals.get("self"), torch.fx.GraphModule):
         return ()
     if frame.f_lineno not in (known := _traced.setdefault(graph, {})):
         statement = graph.code.splitlines()[frame.f_lineno - 1]  # `name = op(...)`
-        result = statement.partition("=")[0].partition(":")[0].strip()
-        trace = next((node.stack_trace for node in graph.graph.nodes if node.name == result), None)
-        lines = re.findall(r'File "(.*)", line (\d+)', trace or "")
-        known[frame.f_lineno] = [(file, int(line)) for file, line in reversed(lines)]
+        name = statement.partition("=")[0].partition(":")[0].strip()
+        known[frame.f_lineno] = next(
+            (_lines_of(n) for n in graph.graph.nodes if n.name == name), []
+        )
     return known[frame.f_lineno]
+
+
+def _lines_of(node: torch.fx.Node) -> list[tuple[str, int]]:
+    lines = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
+    return [(file, int(line)) for file, line in reversed(lines)]
 
 
 def _working_directory() -> str:

@@ -12,7 +12,18 @@ def _autoload() -> None:
 __version__ = "2.13.0"
 
 from . import _start  # isort: skip (must be first)
-from . import _C, _lacking, _registration, contrib, distributed, npu, optim, profiler, utils
+from . import (
+    _C,
+    _lacking,
+    _packed_scales,
+    _registration,
+    contrib,
+    distributed,
+    npu,
+    optim,
+    profiler,
+    utils,
+)
 from ._dtypes import *
 from ._formats import Format, get_npu_format
 

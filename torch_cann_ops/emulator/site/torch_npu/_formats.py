@@ -55,11 +55,8 @@ def _base_format(x: Tensor) -> Format:
     return {4: Format.NCHW, 5: Format.NCDHW}.get(rank, Format.ND)
 
 
-def _granted(x: Tensor, acl_format: int, options: dict[str, int | None]) -> Format:
+def _granted(x: Tensor, acl_format: int) -> Format:
     """The format that a request for ``acl_format`` gets."""
-    for name, value in options.items():
-        if value is not None:
-            raise NotImplementedError(f"npu_format_cast: the emulated card lacks {name}={value}")
     if acl_format not in set(Format):
         raise ValueError(f"npu_format_cast: acl_format is {acl_format}, which is not a Format")
     wanted, setting = Format(acl_format), npu_config.options.get("ALLOW_INTERNAL_FORMAT")
@@ -73,8 +70,8 @@ def _granted(x: Tensor, acl_format: int, options: dict[str, int | None]) -> Form
     return _base_format(x) if setting == "disable" else wanted
 
 
-def _cast(x: Tensor, acl_format: int, **options: int | None) -> Tensor:
-    granted = _granted(x, acl_format, options)
+def _cast(x: Tensor, acl_format: int, **_: int | None) -> Tensor:
+    granted = _granted(x, acl_format)
     if _format_of(x) == granted:
         return x
     result = x.clone(memory_format=torch.contiguous_format)
@@ -82,8 +79,8 @@ def _cast(x: Tensor, acl_format: int, **options: int | None) -> Tensor:
     return result
 
 
-def _cast_in_place(x: Tensor, acl_format: int, **options: int | None) -> Tensor:
-    granted = _granted(x, acl_format, options)
+def _cast_in_place(x: Tensor, acl_format: int, **_: int | None) -> Tensor:
+    granted = _granted(x, acl_format)
     if _format_of(x) != granted:
         _tags[x.untyped_storage()] = granted
     return x
@@ -94,6 +91,7 @@ def _cast_like(x: Tensor, dst: Tensor, **options: int | None) -> Tensor:
 
 
 _library = torch.library.Library("npu", "FRAGMENT")
+# These choose the size of a tile on a card, and change no value.
 _OPTIONS = "*, int? customize_dtype=None, int? input_dtype=None"
 for _schema, _kernel in {
     "get_npu_format(Tensor input) -> int": _format_of,

@@ -22,7 +22,8 @@ def test_rows_in_no_group_are_poisoned_and_spoil_no_gradient():
         y = by_rows(x, weight, counts, group_list_type=1)
         grad = by_rows(x.T, y, counts, group_list_type=1, group_type=2)
     assert not results.findings
-    assert y[:4].eq(4).all() and y[4:].isnan().all()
+    assert y[:4].eq(4).all()
+    assert y[4:].isnan().all()
     assert grad[:, 0, 0].tolist() == [4, 0, 12]
 
 

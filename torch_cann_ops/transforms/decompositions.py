@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._torch_private import overloads_of
 from ..registry import RECORDS
 
 
@@ -21,4 +22,8 @@ def decomposition_table() -> dict[Any, Callable[..., Any]]:
         >>> "cann.argmin" in program.run_decompositions(decomposition_table()).graph_module.code
         False
     """
-    return {record.overload: record.decomposition for record in RECORDS}
+    return {
+        overload: record.decomposition
+        for record in RECORDS
+        for overload in overloads_of(record.overload.overloadpacket)
+    }

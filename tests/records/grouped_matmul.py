@@ -42,7 +42,8 @@ def one_group(x, weight, dtype, rounding, tokens, bias, scale, antiquant_scale, 
         offset = np.zeros_like(scale) if antiquant_offset is None else antiquant_offset
         scale, offset = (np.atleast_2d(table) for table in (scale, offset))
         scale, offset = (table.repeat(depth // len(table), 0) for table in (scale, offset))
-        weight = array(torch.from_numpy((weight + offset) * scale).to(rounding))
+        weight = (weight + offset).astype(np.float16 if rounding == torch.float16 else np.float64)
+        weight = array(torch.from_numpy(weight * scale).to(rounding))
         return products.finish(x @ weight, dtype, bias)
     if np.ndim(scale) == 2:
         x = x * products.spread(tokens, x.shape, 1, 128)
@@ -121,6 +122,11 @@ def edges():
     yield by_rows(
         x=[torch.randn(6, 8).half()], weight=weight, antiquant_scale=[scales(3, 2, 2)], **single
     )
+    antiquant = {
+        "antiquant_scale": [scales(3, 2).half()],
+        "antiquant_offset": [torch.randn(3, 2).half()],
+    }
+    yield by_rows(x=[torch.randn(6, 8).half()], weight=weight, **antiquant, **single)
     mx_fp4 = {"antiquant_scale": [*mx_scales(3, 1, 2)], "weight_dtype": 296}
     yield by_rows(x=[torch.randn(6, 64).bfloat16()], weight=[*fp4(3, 2, 32).mT], **mx_fp4)
     by_column = {"scale": [scales(3, 2)], "per_token_scale": [scales(3, 4)], **single}

@@ -75,6 +75,8 @@ def _scaled(values: Tensor, block: Block, scale: Tensor, offset: Tensor | None) 
 
     if offset is not None:
         blocks = blocks + for_each_block(offset)
+        # op-plugin's reference rounds this sum in float16.
+        blocks = blocks.half() if offset.dtype == torch.float16 else blocks
     scaled = (blocks * for_each_block(scale)).flatten(-2).flatten(-3, -2)
     return scaled[..., : values.shape[-2], : values.shape[-1]]
 

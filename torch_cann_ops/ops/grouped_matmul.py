@@ -8,7 +8,7 @@ from ..formats import INT8
 from ..meta.common import FLOAT_DTYPES
 from ..meta.grouped_matmul import Plan, check
 from ..meta.grouped_scales import Operands
-from ..meta.products import CODE_DTYPES, PACKED_SCALE_DTYPES
+from ..meta.products import CODE_DTYPES, PACKED_SCALE_DTYPES, is_transposed
 from ..registry import plain_op
 from ..routing import tables
 from ..routing.chips import Chip
@@ -58,7 +58,7 @@ def _limits_before_950(plan: Plan, operands: Operands) -> dict[str, bool]:
     bias, scale = (
         tensors[0].dtype if tensors else None for tensors in (operands.bias, operands.weight_scale)
     )
-    innermost = [t.shape[-2 if t.stride(-2) == 1 else -1] for t in (*operands.x, *operands.weight)]
+    innermost = [t.shape[-2 if is_transposed(t) else -1] for t in (*operands.x, *operands.weight)]
     limits = {
         "takes at most 128 tensors in a list": max(map(len, operands)) > 128,
         "takes at most 65535 elements along the innermost dim": max(innermost) > 65535,

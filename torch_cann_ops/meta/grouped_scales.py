@@ -127,6 +127,8 @@ def check_row_scales(
             )
     rank = scales[0].dim() - is_stacked(weight) if scales else 0
     is_mx = bool(scales) and scales[0].itemsize == 1
+    if is_mx and operands.antiquant_offset:
+        raise RuntimeError(f"{OP}: antiquant_offset is given, but an E8M0 scale takes none")
     if is_mx:
         left, right = _with_mx_blocks(left, right)
     elif scales and left.form is None:

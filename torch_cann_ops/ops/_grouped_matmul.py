@@ -12,7 +12,7 @@ from torch import Tensor
 from ..composite.products import accumulator, as_plain, block_scales, dequantized, scale_sums
 from ..meta.grouped_matmul import Plan, check, checked_ends, count_groups
 from ..meta.grouped_scales import OP, Operands, is_stacked
-from ..meta.products import MX_BLOCK, has_shape
+from ..meta.products import MX_BLOCK, Encoding, has_shape
 from ..meta.values import require_values
 from ._group_products import by_depth, by_quantized_rows, by_rows, group_of_each
 
@@ -89,30 +89,25 @@ def _multiply_whole(plan: Plan, operands: Operands, is_bare: bool) -> Tensor:
 
 def _multiply_rows(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool) -> Tensor:
     def stacked(tensors: Sequence[Tensor]) -> Any:
+        """With a leading dim for the groups; None for an empty list."""
         plain = [*map(as_plain, tensors)]
-        if len(plain) > 1:
-            return torch.stack(plain)
-        return None if not plain else plain[0] if is_stacked(operands.weight) else plain[0][None]
+        if len(plain) != 1:
+            return torch.stack(plain) if plain else None
+        return plain[0] if is_stacked(operands.weight) else plain[0][None]
 
     weight, bias, scale = map(stacked, (operands.weight, operands.bias, operands.weight_scale))
     x, tokens = operands.x[0], next(iter(operands.per_token_scale), None)
-    if is_bare:
-        return by_rows(x, weight, ends, plan.dtype)  # type: ignore[no-any-return]
-    form, transposed, block = plan.weight
-    if form is None:
-        sums = by_rows(x, weight, ends, accumulator(x.dtype))
+    if plan.weight.form is None:
+        sums: Tensor = by_rows(x, weight, ends, plan.dtype if is_bare else accumulator(x.dtype))
+    elif plan.weight.block is None:
+        sums = _multiply_codes(dequantized(x, plan.x), weight, plan.weight, ends)
     else:
-        blocks: list[Tensor | None] = [None, None]
-        if block:
-            offset = stacked(operands.antiquant_offset)
-            blocks = [t[:, None] if t is not None and t.dim() == 2 else t for t in (scale, offset)]
-        x = dequantized(
-            x, plan.x, block_scales(tokens, -1) if block and tokens is not None else None
-        )
-        sums = by_quantized_rows(
-            x, weight, *blocks, ends, form.acl_type + 256, transposed, block or ()
-        )
-        scale, tokens = (None, None) if block else (scale, tokens)
+        x = x if tokens is None else dequantized(x, plan.x, block_scales(tokens, -1))
+        offset = stacked(operands.antiquant_offset)
+        sums = _multiply_codes(x, weight, plan.weight, ends, scale, offset)
+        scale = tokens = None
+    if is_bare:
+        return sums
 
     groups = group_of_each(sums.shape[0], ends).clamp(max=ends.shape[0] - 1)
     if tokens is not None and has_shape(tokens, sums.shape[:1]):
@@ -120,6 +115,25 @@ def _multiply_rows(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool) 
     else:
         tokens = _by_group(tokens, groups)
     return scale_sums(sums, plan.dtype, _by_group(bias, groups), _by_group(scale, groups), tokens)
+
+
+def _multiply_codes(
+    x: Tensor,
+    weight: Tensor,
+    encoding: Encoding,
+    ends: Tensor,
+    scale: Tensor | None = None,
+    offset: Tensor | None = None,
+) -> Tensor:
+    form, transposed, block = encoding
+    assert form is not None
+    # A scale for each column is one row of blocks.
+    scale, offset = (t[:, None] if t is not None and t.dim() == 2 else t for t in (scale, offset))
+    number = form.acl_type + 256  # torch_npu's
+    sums: Tensor = by_quantized_rows(
+        x, weight, scale, offset, ends, number, transposed, block or ()
+    )
+    return sums
 
 
 def _by_group(table: Tensor | None, groups: Tensor) -> Tensor | None:
@@ -130,8 +144,6 @@ def _by_group(table: Tensor | None, groups: Tensor) -> Tensor | None:
 
 
 def _multiply_depths(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool) -> Tensor:
-    if is_bare:
-        return by_depth(operands.x[0], operands.weight[0], ends, plan.dtype)  # type: ignore[no-any-return]
     x, weight = dequantized(operands.x[0], plan.x), dequantized(operands.weight[0], plan.weight)
     scale, tokens = (next(iter(t), None) for t in (operands.scale, operands.per_token_scale))
     if plan.x.block and scale is not None and tokens is not None:
@@ -142,8 +154,8 @@ def _multiply_depths(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool
     groups = ends.shape[0]
     scale = None if scale is None else scale.reshape(groups, 1, -1)
     tokens = None if tokens is None else tokens.reshape(groups, -1, 1)
-    sums = by_depth(x, weight, ends, accumulator(x.dtype))
-    return scale_sums(sums, plan.dtype, None, scale, tokens)
+    sums: Tensor = by_depth(x, weight, ends, plan.dtype if is_bare else accumulator(x.dtype))
+    return sums if is_bare else scale_sums(sums, plan.dtype, None, scale, tokens)
 
 
 def _mx_block_of_each(length: int, ends: Tensor) -> Tensor:

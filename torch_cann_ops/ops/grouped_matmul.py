@@ -152,7 +152,7 @@ def grouped_matmul(
         antiquant_scale: that of a quantised weight beside a float ``x``: ``[N]``, or
             ``[K / size, N]``. Also that of FP4 beside E4M3FN. If it is uint8, it holds E8M0.
         antiquant_offset: added to the weight before that scale.
-        per_token_scale: that of ``x``: ``[M]`` or ``[G]``, ``[M, K / 128]`` for blocks, or
+        per_token_scale: that of ``x``: ``[M]``, or else ``[G]``; ``[M, K / 128]`` for blocks; or
             ``[M, K / 64, 2]`` for MX.
         group_list: the groups' sizes. Rows of ``x`` beyond the last group give zeros, but a card
             leaves them unwritten, and the emulated card gives NaN.

@@ -1,7 +1,9 @@
 """What is released stays: a change here may add, and must not remove or alter."""
 
 import inspect
+import pickle
 
+import pytest
 import torch
 from expecttest import assert_expected_inline
 
@@ -190,3 +192,25 @@ def test_every_op_has_a_record_a_function_and_the_compile_tag():
     assert all(
         torch.Tag.pt2_compliant_tag in record.facts.overload.tags for record in BY_NAME.values()
     )
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("functional", "argmin broadcast_to div grouped_dequant grouped_quant_max"),
+        ("functional", "split_v split_v_dynamic split_v_dynamic_dim"),
+        ("routing.auditing", "Report audit"),
+        ("routing.explaining", "explain"),
+        ("routing.routes", "Route"),
+        ("routing.settings", "settings"),
+        ("routing.slow_paths", "SlowPathError SlowPathWarning"),
+        ("scaling.delayed", "DelayedScaling update_scales"),
+        ("scaling.fake_quant", "grouped_fake_quant"),
+        ("transforms.decompositions", "decomposition_table"),
+        ("transforms.rewrite", "backend fold_silu_div"),
+    ],
+)
+def test_names_that_the_first_release_pickled_still_load(module, names):
+    for name in names.split():
+        stored = f"ctorch_cann_ops.{module}\n{name}\n.".encode()  # protocol 0
+        assert pickle.loads(stored) is getattr(torch_cann_ops, name)

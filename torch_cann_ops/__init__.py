@@ -5,6 +5,9 @@ internal.
 """
 
 from . import _startup  # noqa: F401 (must be the first to import torch)
+
+# isort: split
+from . import _moved  # noqa: F401 (keeps old pickles loading)
 from .audits import audit
 from .emulator import emulate
 from .explaining import explain

@@ -64,6 +64,38 @@ def test_amax_target(dst_type, target):
         assert not y.equal(fake_quant(x, dst_type, granularity))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("dst_type", "granularity"),
+    [
+        *itertools.product([INT8, E4M3, E5M2, cann.hifloat8], ["row", (1, 128), (128, 128)]),
+        *itertools.product([E4M3, E5M2, FP4], ["mx"]),
+    ],
+    ids=str,
+)
+def test_agrees_with_the_twins(dst_type, granularity, dtype):
+    x, form = varied(130, 200).to(dtype), q.number(dst_type)
+    if granularity == "mx":
+        y, scale = cann.dynamic_mx_quant(x, dst_type=dst_type, scale_alg=0)
+        scale, block = torch.exp2(scale.view(torch.uint8).flatten(1) - 127.0), (1, 32)
+    elif granularity == "row":
+        y, scale = cann.dynamic_quant(x, dst_type=dst_type)
+        scale, block = scale[:, None], (1, 200)
+    else:
+        rows, columns = block = granularity
+        mode = "round" if dst_type == cann.hifloat8 else "rint"
+        y, scale = cann.dynamic_block_quant(
+            x, dst_type=dst_type, round_mode=mode, row_block_size=rows, col_block_size=columns
+        )
+    codes = y.view(torch.uint8)
+    if dst_type == FP4:
+        codes = torch.stack([codes & 15, codes >> 4], -1).flatten(1)
+    scale = scale.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)[:130, :200]
+    expected = torch.from_numpy(q.decode(codes.numpy(), form)) * scale
+    target = 32768 if dst_type == cann.hifloat8 else None  # the twins' default
+    assert fake_quant(x, dst_type, granularity, amax_target=target).equal(expected.to(dtype))
+
+
 @each_recipe
 def test_zeros_stay_and_a_non_finite_value_spoils_only_its_block(dst_type, granularity):
     assert fake_quant(torch.zeros(3, 40), dst_type, granularity).equal(torch.zeros(3, 40))

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.functional import linear
+from torch.utils.checkpoint import checkpoint
 
 from torch_cann_ops import fake_quant, fake_quant_linears, hifloat8
 
@@ -111,6 +112,47 @@ def test_a_compiled_model_follows_the_block(model):
             assert compiled(x).equal(y)
         assert errors == pytest.approx(dict(expected))
         assert compiled(x).equal(exact)
+
+
+def test_a_vector_is_one_row_of_blocks():
+    layer, x, blocks = nn.Linear(40, 8), torch.randn(40), (torch.int8, (1, 16))
+    with fake_quant_linears(layer, activations=blocks):
+        y = layer(x)
+    torch.testing.assert_close(y, quantized(layer, x[None], None, blocks)[0])
+
+
+@pytest.mark.filterwarnings("error:fake_quant_linears")
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoints_backward_pass_belongs_within_the_block(model, reentrant):
+    x = torch.randn(3, 40, requires_grad=True)
+    with fake_quant_linears(model, ROWS, MX):
+        y = model(x)
+    (expected,) = torch.autograd.grad(y.sum(), x)
+    with fake_quant_linears(model, ROWS, MX):
+        checkpoint(model, x, use_reentrant=reentrant).sum().backward()
+    assert x.grad.equal(expected)
+    with (
+        pytest.warns(UserWarning, match=r"Call backward\(\) within the block") as caught,
+        fake_quant_linears(model, ROWS, MX),
+    ):
+        checkpoint(model, x, use_reentrant=reentrant)
+    assert caught[0].filename == __file__
+    x.grad, within = None, fake_quant_linears(model, ROWS, MX)(model.forward)
+    checkpoint(within, x, use_reentrant=reentrant).sum().backward()
+    assert x.grad.equal(expected)
+    with fake_quant_linears(model.eval(), ROWS, MX), torch.no_grad():
+        checkpoint(model, x, use_reentrant=reentrant)
+
+
+def test_a_checkpoint_compiles_whole(model):
+    def loss(x):
+        return checkpoint(model, x, use_reentrant=False).sum()
+
+    x, results = torch.randn(3, 40, requires_grad=True), []
+    for function in (loss, torch.compile(loss, fullgraph=True, backend="aot_eager")):
+        with fake_quant_linears(model, ROWS) as errors:
+            results.append((torch.autograd.grad(function(x), x), dict(errors)))
+    torch.testing.assert_close(*results)
 
 
 def test_a_transformer_layer_does_not_take_its_fused_path_and_attention_warns():

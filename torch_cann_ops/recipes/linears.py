@@ -1,5 +1,6 @@
 import contextlib
 import math
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from .._torch_private import current_backward_pass
 from ..nested import tensors_in
 from ..scaling.arguments import refusal
 from .recipe import Granularity, Recipe
@@ -29,6 +31,7 @@ def fake_quant_linears(
     """Apply :func:`fake_quant` to the operands of every ``nn.Linear``, within a ``with`` block.
 
     No parameter is changed: each call quantises its operands, and gradients go straight through.
+    Activation checkpointing calls the layers again, so run its backward pass within the block.
 
     Args:
         model: a module, which may be compiled.
@@ -51,11 +54,23 @@ def fake_quant_linears(
     if not isinstance(model, nn.Module):
         raise TypeError(refusal("model", model, "a torch.nn.Module", _NAME))
     recipes = _recipe("weights", weights), _recipe("activations", activations)
-    layers = {name: _QuantizedForward(name, layer, *recipes) for name, layer in _linears(model)}
+    checkpoints = _Checkpoints()
+    layers = {
+        name: _QuantizedForward(name, layer, *recipes, checkpoints)
+        for name, layer in _linears(model)
+    }
     with contextlib.ExitStack() as undo:
         for quantized in layers.values():
             undo.enter_context(quantized.installed())
         yield _Errors(layers)
+    # A checkpoint around the whole block enters it again.
+    if checkpoints.await_backward and not _in_checkpoint():
+        warnings.warn(
+            f"{_NAME}: the block ended between a checkpointed forward pass and its backward pass, "
+            "which would recompute it without quantisation and give wrong gradients. Call "
+            "backward() within the block",
+            stacklevel=3,
+        )
 
 
 def _recipe(name: str, choice: object) -> Recipe | None:
@@ -81,13 +96,38 @@ def _linears(model: nn.Module) -> list[tuple[str, nn.Linear]]:
     return linears
 
 
+class _Checkpoints:
+    """Tells whether the latest calls in training are still to be recomputed."""
+
+    def __init__(self) -> None:
+        self.await_backward = False
+
+    def note_call(self, layer: nn.Module) -> None:
+        if current_backward_pass() is not None:
+            self.await_backward = False
+        elif layer.training or torch.is_grad_enabled():  # a reentrant checkpoint has no grad
+            self.await_backward = self.await_backward or _in_checkpoint()
+
+
+def _in_checkpoint() -> bool:
+    """PyTorch has no flag for it."""
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "torch.utils.checkpoint" in callers
+
+
 class _QuantizedForward:
     """Takes the place of one layer's ``forward``, and totals its errors."""
 
     def __init__(
-        self, name: str, layer: nn.Linear, weights: Recipe | None, activations: Recipe | None
+        self,
+        name: str,
+        layer: nn.Linear,
+        weights: Recipe | None,
+        activations: Recipe | None,
+        checkpoints: _Checkpoints,
     ) -> None:
         self.layer, self.weights, self.activations = layer, weights, activations
+        self.checkpoints = checkpoints
         self.original = _OriginalForward(layer)
         self.is_stock = getattr(layer.forward, "__func__", None) is nn.Linear.forward
         if weights and not self.is_stock and parametrize.is_parametrized(layer, "weight"):
@@ -116,7 +156,9 @@ class _QuantizedForward:
                 attributes["forward"] = earlier
 
     def forward(self, input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        x = round_trip(input, self.activations) if self.activations else input
+        if not torch.compiler.is_compiling():
+            self.checkpoints.note_call(self.layer)
+        x = _round_trip_rows(input, self.activations) if self.activations else input
         weight = round_trip(self.layer.weight, self.weights) if self.weights else self.layer.weight
         if self.is_stock:
             result = nn.functional.linear(x, weight, self.layer.bias, *args, **kwargs)
@@ -141,6 +183,11 @@ class _OriginalForward(nn.Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+
+def _round_trip_rows(x: Tensor, recipe: Recipe) -> Tensor:
+    """A layer takes a vector as one row, which blocks need a dim for."""
+    return round_trip(x[None], recipe)[0] if x.dim() == 1 else round_trip(x, recipe)
 
 
 def _do_nothing(*_: object) -> None:

@@ -1,2 +1,2 @@
 from . import collect_env
-from .collect_env import get_cann_version
+from .collect_env import get_cann_version as get_cann_version

@@ -14,8 +14,9 @@ from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 
 import torch
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
@@ -49,7 +50,7 @@ def predict(model: PreTrainedModel, tokens: Tensor) -> Tensor:
 
 
 def perplexity(predicted: Tensor, tokens: Tensor) -> float:
-    return torch.nn.functional.nll_loss(predicted, tokens[1:]).exp().item()
+    return nn.functional.nll_loss(predicted, tokens[1:]).exp().item()
 
 
 def try_recipes(
@@ -62,9 +63,16 @@ def try_recipes(
             model.base_model, weights, None if operands == "weights" else activations
         ) as errors:
             predicted = predict(model, tokens)
-        divergence = (original.exp() * (original - predicted)).sum(-1).mean().item()
+        divergence = (original.exp() * (original - predicted)).sum(-1).mean().clamp(min=0).item()
         trials[name, operands] = Trial(perplexity(predicted, tokens), divergence, dict(errors))
     return trials
+
+
+def linear_share(model: nn.Module) -> float:
+    """How much of the weights, embeddings aside, is in linear layers. Fused experts are not."""
+    layers = [each for each in model.modules() if not isinstance(each, nn.Embedding)]
+    sizes = {each: sum(p.numel() for p in each.parameters(recurse=False)) for each in layers}
+    return sum(sizes[each] for each in layers if isinstance(each, nn.Linear)) / sum(sizes.values())
 
 
 def chips_with(dst_type: Any, granularity: Any, *_: float) -> list[str]:
@@ -120,6 +128,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--tokens is {args.tokens}, but must be at least 2")
     if not args.plot.parent.is_dir():
         parser.error(f"--plot is {args.plot}, but must be in a folder that exists")
+    if args.plot.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        parser.error(f"--plot is {args.plot}, but must end in an image format, such as .png")
     try:
         args.text = (args.file.read_text("utf-8-sig") if args.file else args.text).strip()
     except (OSError, UnicodeError) as error:
@@ -135,15 +145,17 @@ def main() -> None:
         model = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
     except (OSError, ValueError) as error:
         sys.exit(f"{args.model} cannot be loaded as a causal language model: {error}")
-    if not any(isinstance(each, torch.nn.Linear) for each in model.base_model.modules()):
+    if not (share := linear_share(model.base_model)):
         sys.exit(f"{args.model} is not built from nn.Linear layers, so nothing would be quantised")
-    tokens = torch.tensor(tokenizer(args.text, truncation=True, max_length=args.tokens).input_ids)
+    most = min(args.tokens, getattr(model.config, "max_position_embeddings", args.tokens))
+    tokens = torch.tensor(tokenizer(args.text, truncation=True, max_length=most).input_ids)
     if len(tokens) < 2:
         sys.exit(f"The text has {len(tokens)} tokens, but must have at least 2")
 
     original = predict(model, tokens)
     trials = try_recipes(model, tokens, original)
-    print(f"{args.model}, {len(tokens)} tokens: perplexity {perplexity(original, tokens):.2f}\n")
+    print(f"{args.model}, {len(tokens)} tokens: perplexity {perplexity(original, tokens):.2f}")
+    print(f"The quantised layers hold {share:.0%} of the weights outside embeddings and head.\n")
     print_table(trials)
     plot(trials, args.model, args.plot)
 

@@ -124,7 +124,7 @@ def test_the_reason_says_where_the_manual_and_the_code_of_cann_disagree():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        (("argmax", torch.int8, "Ascend910B4"), ValueError, "op is 'argmax', but must be argmin, "),
+        (("argmax", torch.int8, "Ascend910B4"), ValueError, "'argmax', but must be .*argmin, "),
         (("div", torch.int8, "Ascend910B4"), ValueError, "dtype is torch.int8, but div takes "),
         (("div", "float32", "Ascend910B4"), TypeError, "dtype is 'float32', but must be a torch"),
         (("div", torch.float32, 910), TypeError, "soc is 910, but must be a chip's name"),

@@ -35,9 +35,12 @@ INT4 = Format("int4", 29, torch.int32, ("rint",), 7.0, bits=4)
 E8M0 = Format("E8M0", 37, torch.uint8, (), 2.0**127)
 
 FLOAT8 = (HIFLOAT8, E5M2, E4M3FN)
-MX = (E4M3FN, E5M2, E2M1, E1M2)
+FLOAT4 = (E2M1, E1M2)
+MX = (E4M3FN, E5M2, *FLOAT4)
 #: How many elements share an MX scale, unless an op is told otherwise.
 MX_BLOCK = 32
+#: A card stores MX scales in pairs, each of which covers this many elements.
+MX_PAIR = 2 * MX_BLOCK
 
 #: What a user writes for each.
 SPELLINGS = {
@@ -50,6 +53,8 @@ SPELLINGS = {
     INT4: "torch.quint4x2",
     E8M0: "torch.float8_e8m0fnu",
 }
+
+BY_ACL_TYPE = {form.acl_type: form for form in SPELLINGS}
 
 #: As torch_npu's ops name them: by CANN's number plus 256, by PyTorch's dtype, or by the number
 #: that the dispatcher turns that dtype into on its way into an ``int`` argument.

@@ -7,6 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from tests.tensors import FLOATS, assert_same_bits, move
+from torch_cann_ops.routing import chips
 from torch_cann_ops.samples.tolerance import EXACT
 
 from .base import BadCall, Call, Record
@@ -71,6 +72,16 @@ class Twin(Record):
         """The tensors that a call gives, or that it writes to."""
         result = call(function)
         return tensors_of(call.args if self.in_place else result)
+
+    def check_limit(self, call, refusing, taking, reason):
+        """One chip refuses the call for that reason, and the other, unless it is None, takes it."""
+
+        def route(soc):
+            return self.facts.route(chips.named(soc), *call.args, **call.kwargs)
+
+        assert route(refusing).engine == "refused"
+        assert reason in route(refusing).reason
+        assert taking is None or route(taking).engine == "ai_core"
 
     def expected(self, call):
         return tensors_of(copied(call)(self.reference))

@@ -8,7 +8,6 @@ from tests.records import BY_NAME
 from tests.records.grouped_matmul import by_rows
 from tests.records.quant_matmul import mx
 from tests.records.twin import copied, mapped, tensors_of
-from torch_cann_ops.routing import chips
 from torch_cann_ops.samples.calls import Call
 from torch_cann_ops.samples.products import fp4, fp8, int8, mx_scales, packed_scales, scales
 
@@ -17,6 +16,7 @@ HALF, BFLOAT = {"output_dtype": torch.float16}, {"output_dtype": torch.bfloat16}
 X, W = torch.ones(6, 4), torch.ones(3, 4, 2)
 W8A8 = {"x": [X.char()], "weight": [W.char()]}
 INT8 = int8(2, 8), int8(8, 4)
+LONG = int8(1, 65536), int8(65536, 1)
 
 
 def layer(x, weight, counts, group_type=0):
@@ -77,6 +77,15 @@ def test_mx_products_take_what_the_quantisers_give(form, error):
     ):
         y = mx(x1, *right, tokens, x1_dtype=form, x2_dtype=form)(cann.quant_matmul)
         assert (y - exact).norm() < error * exact.norm()
+
+
+def test_a_broadcast_fp4_operand_is_not_taken_for_a_transposed_one():
+    x1, x2, options = fp4(1, 1).expand(2, 32), fp4(64, 2), {"x1_dtype": 296, "x2_dtype": 296}
+    got, want = (
+        mx(x, x2, torch.full((1, 4, 2), 127).byte(), torch.full((2, 1, 2), 127).byte(), **options)
+        for x in (x1, x1.contiguous())
+    )
+    assert got(cann.quant_matmul).equal(want(cann.quant_matmul))
 
 
 def test_groups_along_k_take_the_scales_of_grouped_dynamic_mx_quant():
@@ -140,6 +149,8 @@ def test_groups_along_k_take_the_scales_of_grouped_dynamic_mx_quant():
             "950",
             "HiFloat8",
         ),
+        (QUANT, Call(*LONG, scales(1), **HALF), "910B", "950", "65535"),
+        (QUANT, Call(*LONG, scales(1), pertoken_scale=scales(1), **HALF), "310P", "910B", "65535"),
         (QUANT, Call(*INT8, scales(4), **BFLOAT), "310P", "910B", "only float16"),
         (QUANT, Call(*INT8, scales(4), output_dtype=torch.float32), "950", None, "float32"),
         (QUANT, Call(*INT8, scales(4).bfloat16(), **HALF), "910B", None, "bfloat16 scale"),
@@ -163,12 +174,7 @@ def test_groups_along_k_take_the_scales_of_grouped_dynamic_mx_quant():
     ],
 )
 def test_limits(twin, call, refusing, taking, reason):
-    def route(soc):
-        return twin.facts.route(chips.named(soc), *call.args, **call.kwargs)
-
-    assert route(refusing).engine == "refused"
-    assert reason in route(refusing).reason
-    assert taking is None or route(taking).engine == "ai_core"
+    twin.check_limit(call, refusing, taking, reason)
 
 
 @pytest.mark.exhaustive

@@ -14,7 +14,6 @@ from ..formats import Format
 from ..routing import auditing
 from . import codecs
 
-_FP4 = (formats.E2M1, formats.E1M2)
 _INTEGERS = (formats.INT8, formats.INT4)
 _FLOAT32_EXPONENT = 0x7F800000
 _FLOAT32_ONE_BINADE = 0x800000
@@ -26,7 +25,7 @@ def encode(values: Tensor, form: Format, round_mode: str | None = None) -> Tenso
     if form in _INTEGERS:
         codes = to_integers(values, -form.largest - 1, form.largest, round_mode).to(torch.int8)
         return (codes if form == formats.INT8 else codes & 0xF).view(torch.uint8)
-    if form in _FP4:
+    if form in formats.FLOAT4:
         return _encode_fp4(_saturated(values, -form.largest, form.largest), form, round_mode)
     if _has_cast(values, form):
         saturated = _saturated(values, -form.largest, form.largest)

@@ -28,7 +28,7 @@ def _to_int8(x: Tensor) -> Quantized:
 
 
 def _int8_by_token(x: Tensor) -> Quantized:
-    amax = x.abs().amax(1, keepdim=True).float()
+    amax = quantizers.amax_over(x, (1,))
     scale = amax / torch.full_like(amax, INT8.largest)  # a number would become its reciprocal
     y = (x / scale).nan_to_num_(0).clamp_(-128, 127)
     # Ties go away from zero. The kernel first truncates to float16, which changes no code.

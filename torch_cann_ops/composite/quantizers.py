@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from .. import formats
-from ..formats import MX_BLOCK, Format
-from ..meta.common import known
+from ..formats import MX_BLOCK, MX_PAIR, Format
+from ..meta.common import count_blocks, known
 from . import codes
 
 E8M0_NAN = 255
@@ -32,7 +32,7 @@ def by_row(
     ``target`` is what each run's largest magnitude becomes; by default, the format's largest.
     """
     x, target = x.detach(), target or form.largest
-    amax = _amax(x, dims)
+    amax = amax_over(x, dims)
     scale = amax * (1 / target)
     if architecture not in ("910B", "310P", "910"):
         return codes.encode(x.float() / scale, form, round_mode), scale
@@ -58,7 +58,7 @@ def by_block(
     As on the card, ``min_scale`` is a floor for the reciprocal of a finite scale.
     """
     blocks = in_blocks(in_blocks(x.detach(), -1, columns), -3, rows)
-    amax, target = _amax(blocks, (-3, -1)), target or form.largest
+    amax, target = amax_over(blocks, (-3, -1)), target or form.largest
     scale = amax * (1 / target) if architecture == "910B" else amax / torch.full_like(amax, target)
     if min_scale:
         ceiling = torch.full_like(scale, min_scale).reciprocal()
@@ -84,7 +84,7 @@ def by_mx_block(
     """DynamicMxQuant. The scales are E8M0 codes, with an entry along ``axis`` for each block."""
     axis = axis % x.dim() - x.dim()
     blocks = in_blocks(x.detach(), axis, block)
-    scale = mx_scales(_amax(blocks, (axis,)), form, scale_alg, least_amax)
+    scale = mx_scales(amax_over(blocks, (axis,)), form, scale_alg, least_amax)
     scaled = from_blocks(blocks.float() / codes.decode(scale, formats.E8M0), axis, x.shape[axis])
     return codes.encode(scaled, form, round_mode), scale.squeeze(axis)
 
@@ -111,6 +111,16 @@ def group_of_rows(ends: Tensor, rows: int) -> Tensor:
     return torch.bucketize(row, ends[:-1].long().contiguous(), right=True)
 
 
+def mx_block_of_rows(ends: Tensor, rows: int) -> Tensor:
+    """Blocks begin anew with each group, whose scales begin at pair ``start // 64 + group``."""
+    group = group_of_rows(ends, rows)
+    start = torch.constant_pad_nd(ends, [1, 0]).index_select(0, group)
+    inside = (torch.arange(rows, device=ends.device) - start) // MX_BLOCK
+    block = 2 * (start // MX_PAIR + group) + inside
+    # A compiled graph may check `ends` only later.
+    return block.clamp(0, 2 * (rows // MX_PAIR + ends.shape[0]) - 1)
+
+
 def pair_scales(scales: Tensor, axis: int = -1) -> Tensor:
     """The card's layout of E8M0 scales: neighbours along ``axis`` share a new last dim of 2."""
     axis = axis % scales.dim() - scales.dim()
@@ -130,7 +140,7 @@ def spread(scales: Tensor, axis: int, block: int, length: int) -> Tensor:
 
 def in_blocks(x: Tensor, axis: int, block: int) -> Tensor:
     """Splits a negative ``axis``, which is then that of a block's elements. Zeros fill the last."""
-    count = (x.shape[axis] + block - 1) // block
+    count = count_blocks(x.shape[axis], block)
     missing = count * block - x.shape[axis]
     if not known(missing == 0):
         x = torch.constant_pad_nd(x, [0, 0] * (-axis - 1) + [0, missing])
@@ -142,6 +152,7 @@ def from_blocks(blocks: Tensor, axis: int, length: int) -> Tensor:
     return blocks.flatten(axis - 1, axis).narrow(axis, 0, length)
 
 
-def _amax(x: Tensor, dims: Sequence[int]) -> Tensor:
+def amax_over(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """The largest magnitudes, in float32. They keep ``dims``, with length 1."""
     reduce = torch.sum if known(x.numel() == 0) else torch.amax  # `amax` refuses an empty dim
     return reduce(x.abs(), [*dims], keepdim=True).float()

@@ -160,6 +160,11 @@ def aligned(tile: Sequence[int], rank: int) -> list[int]:
     return [1] * (rank - len(tile)) + [*tile]
 
 
+def count_blocks(length: int, block: int) -> int:
+    """The last may be short."""
+    return (length + block - 1) // block
+
+
 def at_least_1(size: int) -> int:
     # `sym_max` takes a microsecond to find that a size is a plain int.
     return (size or 1) if isinstance(size, int) else torch.sym_max(size, 1)

@@ -7,7 +7,7 @@ from torch import Tensor
 from .. import formats
 from ..formats import Format
 from . import quantized
-from .common import FLOAT_DTYPES, either, require
+from .common import FLOAT_DTYPES, check_choice, require
 from .values import require_values
 
 OP = "dequant_swiglu_quant"
@@ -16,7 +16,7 @@ _ROUND_MODES = {None: None, 0: "rint", 1: "round", 2: "floor"}
 
 
 def cast_of(dst_type: object, round_mode: int | None) -> tuple[Format, str]:
-    form, choices = formats.INT8, (formats.INT8, *formats.FLOAT8, formats.E2M1, formats.E1M2)
+    form, choices = formats.INT8, (formats.INT8, *formats.FLOAT8, *formats.FLOAT4)
     if dst_type is not None:
         form = quantized.check_format(OP, "dst_type", dst_type, choices)
     return form, quantized.check_round_mode(OP, form, _ROUND_MODES[round_mode])
@@ -43,12 +43,8 @@ def check(
         lambda: f"{OP}: x has shape {[*x.shape]}, but its last dim must be even",
     )
     quantized.check_packing(OP, "the result", x.shape[-1] // 2, cast_of(dst_type, round_mode)[0])
-    for name, mode, modes in (
-        ("quant_mode", quant_mode, (0, 1)),
-        ("swiglu_mode", swiglu_mode, (0, 1, 2)),
-    ):
-        if mode not in modes:
-            raise RuntimeError(f"{OP}: {name} is {mode}, but must be {either(modes)}")
+    check_choice(OP, "quant_mode", quant_mode, (0, 1))
+    check_choice(OP, "swiglu_mode", swiglu_mode, (0, 1, 2))
     if not 0 < clamp_limit < math.inf:
         raise RuntimeError(f"{OP}: clamp_limit is {clamp_limit}, but must be positive and finite")
     if group_index is not None:

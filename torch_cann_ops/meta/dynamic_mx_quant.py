@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from .. import formats
-from ..formats import MX_BLOCK, Format
+from ..formats import MX_BLOCK, MX_PAIR, Format
 from . import quantized
+from .common import count_blocks
 
 _LARGEST_BLOCK = 1024
 
@@ -64,8 +65,7 @@ def check_grouped(
 def result_shapes(shape: Sequence[int], form: Format) -> tuple[list[int], list[int]]:
     """Of the codes and the scales, for blocks of the usual size along the last dim."""
     *leading, length = shape
-    pairs = (length + 2 * MX_BLOCK - 1) // (2 * MX_BLOCK)
-    return [*leading, length // form.per_element], [*leading, pairs, 2]
+    return [*leading, length // form.per_element], [*leading, count_blocks(length, MX_PAIR), 2]
 
 
 def _check_cast(

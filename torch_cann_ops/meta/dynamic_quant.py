@@ -3,10 +3,9 @@ from torch import Tensor
 from .. import formats
 from ..formats import Format
 from . import quantized
-from .common import either
+from .common import check_choice
 
 OP = "dynamic_quant"
-_MODES = ("pertoken", "pertensor", "perchannel")
 
 
 def format_of(dst_type: object) -> Format:
@@ -27,9 +26,7 @@ def check(
     quantized.check_input(OP, "input", input, 2)
     quantized.check_packing(OP, "input", input.shape[-1], format_of(dst_type))
     quantized.check_target(OP, dst_type_max)
-    if quant_mode not in _MODES:
-        modes = either([*map(repr, _MODES)])
-        raise RuntimeError(f"{OP}: quant_mode is {quant_mode!r}, but must be {modes}")
+    check_choice(OP, "quant_mode", quant_mode, ("pertoken", "pertensor", "perchannel"))
     shape = [input.shape[-2 if quant_mode == "perchannel" else -1]]
     if group_index is not None:
         if smooth_scales is None or quant_mode != "pertoken":

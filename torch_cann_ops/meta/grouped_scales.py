@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .. import formats
-from .common import FLOAT_DTYPES, check_tensor, known, require
+from ..formats import MX_BLOCK, MX_PAIR
+from .common import FLOAT_DTYPES, check_tensor, count_blocks, known, require
 from .products import (
-    MX_BLOCK,
     SCALE_DTYPES,
     DtypeName,
     Encoding,
@@ -17,7 +17,6 @@ from .products import (
     check_mx,
     check_partners,
     check_scale,
-    count_blocks,
     require_shape,
 )
 
@@ -144,7 +143,7 @@ def check_row_scales(
             shapes = [(n,)]
         elif right.block:
             shapes = [(count_blocks(k, right.block[0]), count_blocks(n, right.block[1]))]
-            shapes = [(count_blocks(k, 2 * MX_BLOCK), n, 2), *shapes] if is_mx else shapes
+            shapes = [(count_blocks(k, MX_PAIR), n, 2), *shapes] if is_mx else shapes
         for name in ("scale", "antiquant_scale", "antiquant_offset", "bias"):
             wanted = [(*groups, *shape) for shape in ([(n,)] if name == "bias" else shapes)]
             for tensor in getattr(operands, name)[index : index + 1]:
@@ -155,9 +154,7 @@ def check_row_scales(
         count = weight[0].shape[0] if is_stacked(weight) else len(weight)
         shapes = [(m,), (count,), (count, 1)]
         if left.block:
-            shapes = [
-                (m, count_blocks(k, 2 * MX_BLOCK), 2) if is_mx else (m, count_blocks(k, _BLOCK))
-            ]
+            shapes = [(m, count_blocks(k, MX_PAIR), 2) if is_mx else (m, count_blocks(k, _BLOCK))]
         require_shape(OP, "per_token_scale[0]", scale, *shapes, why="to suit x and scale")
     return left, right
 
@@ -191,7 +188,7 @@ def check_depth_scales(
     }
     for scale in operands.scale:
         if scale.itemsize == 1:
-            pairs = k // (2 * MX_BLOCK) + groups
+            pairs = k // MX_PAIR + groups
             shapes = {"scale": [(pairs, n, 2)], "per_token_scale": [(m, pairs, 2)]}
             left, right = _with_mx_blocks(left, right)
         elif scale.dim() == 2 and k >= _BLOCK and known(scale.shape[0] == k // _BLOCK + groups):

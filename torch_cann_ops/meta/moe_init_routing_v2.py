@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .. import formats
 from ..composite.dispatch_quantizers import DYNAMIC, HIFLOAT8_SCALED, MXFP4, QUANTIZERS, STATIC
-from .common import FLOAT_DTYPES, check_choice, known, require
+from .common import FLOAT_DTYPES, check_choice, count_blocks, known, require
 from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_between, check_operand
 from .quantized import as_given, check_packing
 
@@ -100,7 +100,7 @@ def _check_quantization(
         rows = 1 if scale.dim() == 2 and scale.shape[0] == 1 else experts
         check_operand(OP, "scale", scale, dtypes, [rows, hidden], x)
     elif form is not None and form in formats.MX:
-        pairs = (hidden * form.per_element + 63) // 64
+        pairs = count_blocks(hidden * form.per_element, formats.MX_PAIR)
         check_operand(OP, "scale", scale, E8M0_DTYPES, [tokens, pairs, 2], x)
     elif quant_mode == UNQUANTIZED:
         check_operand(OP, "scale", scale, dtypes, [tokens], x)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import formats
-from ..formats import E1M2, E2M1, E4M3FN, E5M2, E8M0, HIFLOAT8, INT4, INT8, Format
+from ..formats import E2M1, E4M3FN, E5M2, E8M0, FLOAT4, HIFLOAT8, INT4, INT8, Format
 from .common import FLOAT_DTYPES, check_tensor, either, known, require
 from .quantized import check_format
 
@@ -15,21 +15,19 @@ DtypeName = int | torch.dtype | None
 #: How many rows and columns of a matrix share a scale.
 Block = tuple[int, int]
 
-#: How many elements along K share an E8M0 scale. The scales come in pairs.
-MX_BLOCK = 32
 #: Each holds the top 19 bits of a float32 scale, and an offset: ``npu_trans_quant_param``.
 PACKED_SCALE_DTYPES = (torch.int64, torch.uint64)
 SCALE_DTYPES = (torch.float32, torch.bfloat16, torch.float64, *PACKED_SCALE_DTYPES)
 #: Those that a tensor of codes may have.
 CODE_DTYPES = (torch.int8, torch.float8_e4m3fn, torch.float8_e5m2)
 
-_FP8, _FP4 = (E4M3FN, E5M2), (E2M1, E1M2)
+_FP8 = (E4M3FN, E5M2)
 _PARTNERS = {
     INT8: (INT8,),
     E4M3FN: (*_FP8, E2M1),
     E5M2: _FP8,
     HIFLOAT8: (HIFLOAT8,),
-    **dict.fromkeys(_FP4, _FP4),
+    **dict.fromkeys(FLOAT4, FLOAT4),
 }
 #: By the dtype, by its number in an ``int`` argument (c10::ScalarType), and by torch_npu's.
 _PLAIN_DTYPES: dict[DtypeName, torch.dtype] = {
@@ -68,7 +66,7 @@ def is_transposed(tensor: Tensor, dim: int = -2) -> bool:
     """Whether ``dim`` and the next are swapped in memory, as torch_npu tells."""
     inner, outer = tensor.stride(dim), tensor.stride(dim + 1)
     is_single = known(tensor.shape[dim] == 1) and known(tensor.shape[dim + 1] == 1)
-    return known(outer == inner * tensor.shape[dim]) and not is_single
+    return known(inner > 0) and known(outer == inner * tensor.shape[dim]) and not is_single
 
 
 def check_encoding(op: str, name: str, tensor: Tensor, option: str, given: DtypeName) -> Encoding:
@@ -127,23 +125,17 @@ def check_mx(op: str, name: str, x: Format | None, x_is_mx: bool, weight_is_mx: 
 def check_bias(op: str, name: str, bias: Tensor, is_integer: bool, result: torch.dtype) -> None:
     """``is_integer`` tells whether the product is added up in int32."""
     floats = FLOAT_DTYPES if result.is_floating_point else ()
-    check_tensor(op, name, bias, (*floats, *[torch.int32] * is_integer))
+    check_tensor(op, name, bias, (*floats, torch.int32) if is_integer else floats)
 
 
 def result_dtype(op: str, given: int | torch.dtype, is_integer: bool) -> torch.dtype:
-    dtype, taken = (
-        _PLAIN_DTYPES.get(given),
-        (*FLOAT_DTYPES, *[torch.int8, torch.int32] * is_integer),
-    )
+    dtype = _PLAIN_DTYPES.get(given)
+    taken = (*FLOAT_DTYPES, torch.int8, torch.int32) if is_integer else FLOAT_DTYPES
     if dtype is None or dtype not in taken:
         raise RuntimeError(
             f"{op}: output_dtype is {dtype or given}, but must be {either(taken)} here"
         )
     return dtype
-
-
-def count_blocks(length: int, block: int) -> int:
-    return (length + block - 1) // block
 
 
 def require_rank(op: str, name: str, tensor: Tensor, rank: int, layout: str) -> None:

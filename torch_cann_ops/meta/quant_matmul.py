@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..formats import INT8
-from .common import aligned, check_device, check_tensor, known, require
+from ..formats import INT8, MX_BLOCK, MX_PAIR
+from .common import aligned, check_device, check_tensor, count_blocks, known, require
 from .products import (
-    MX_BLOCK,
     SCALE_DTYPES,
     DtypeName,
     Encoding,
@@ -16,7 +15,6 @@ from .products import (
     check_mx,
     check_partners,
     check_scale,
-    count_blocks,
     require_shape,
     result_dtype,
 )
@@ -135,14 +133,10 @@ def _check_blocks(
     if len(sizes) != 3 or min(sizes) < 0:
         raise RuntimeError(f"{OP}: group_sizes is {sizes}, but must be 3 sizes, for M, N and K")
     if is_mx:
-        if [size or mx for size, mx in zip(sizes, (1, 1, MX_BLOCK), strict=True)] != [
-            1,
-            1,
-            MX_BLOCK,
-        ]:
-            raise RuntimeError(f"{OP}: group_sizes is {sizes}, but must be [1, 1, 32] for MX")
         rows, columns, depth = 1, 1, MX_BLOCK
-        pairs = count_blocks(k, 2 * MX_BLOCK)
+        if any(size not in (0, mx) for size, mx in zip(sizes, (rows, columns, depth), strict=True)):
+            raise RuntimeError(f"{OP}: group_sizes is {sizes}, but must be [1, 1, 32] for MX")
+        pairs = count_blocks(k, MX_PAIR)
         shapes: list[tuple[int, ...]] = [(m, pairs, 2), (pairs, n, 2)]
     else:
         check_tensor(OP, "scale", scale, _WIDE_FLOATS)

@@ -21,7 +21,7 @@ from ..transforms import autograd, vmap
 Weights = Callable[[int], Tensor]
 
 
-def group_of_each(length: int, ends: Tensor) -> Tensor:
+def _group_of_each(length: int, ends: Tensor) -> Tensor:
     """For each position, the number of its group; or of groups, if it is in none."""
     return torch.searchsorted(ends, torch.arange(length, device=ends.device), right=True)
 
@@ -47,7 +47,7 @@ def _fill_rows(y: Tensor, x: Tensor, weight_of: Weights, ends: Tensor) -> Tensor
 
 def _select_rows(y: Tensor, x: Tensor, weight_of: Weights, ends: Tensor) -> Tensor:
     """``_fill_rows`` with no size that depends on a value: every group multiplies every row."""
-    groups, y = group_of_each(x.shape[0], ends)[:, None], torch.zeros_like(y)
+    groups, y = _group_of_each(x.shape[0], ends)[:, None], torch.zeros_like(y)
     for group in range(ends.shape[0]):
         y = torch.where(groups == group, multiply(x, weight_of(group)).to(y.dtype), y)
     return y
@@ -70,12 +70,12 @@ def _quantized_rows(
     scale: Tensor | None,
     offset: Tensor | None,
     ends: Tensor,
-    form: int,
+    acl_type: int,
     transposed: bool,
     block: Sequence[int],
 ) -> Tensor:
     encoding = Encoding(
-        formats.BY_TORCH_NPU_TYPE[form], transposed, (block[0], block[1]) if block else None
+        formats.BY_ACL_TYPE[acl_type], transposed, (block[0], block[1]) if block else None
     )
 
     def weight_of(group: int) -> Tensor:
@@ -101,7 +101,7 @@ def _fill_depths(x: Tensor, weight: Tensor, ends: Tensor, dtype: torch.dtype) ->
 
 def _select_depths(x: Tensor, weight: Tensor, ends: Tensor, dtype: torch.dtype) -> Tensor:
     numbers = torch.arange(ends.shape[0], device=ends.device)[:, None, None]
-    inside = group_of_each(x.shape[1], ends) == numbers
+    inside = _group_of_each(x.shape[1], ends) == numbers
     return multiply(torch.where(inside, x, 0), torch.where(inside.mT, weight, 0)).to(dtype)
 
 
@@ -184,8 +184,8 @@ by_depth = define(
 by_quantized_rows = define(
     Primitive(
         schema="cann_internal::multiply_quantized_row_groups(Tensor x, Tensor weight, "
-        "Tensor? scale, Tensor? offset, Tensor ends, int form, bool transposed, SymInt[] block) "
-        "-> Tensor",
+        "Tensor? scale, Tensor? offset, Tensor ends, int acl_type, bool transposed, "
+        "SymInt[] block) -> Tensor",
         meta=functools.partial(_quantized_rows, lambda y, *_: y),
         composite=functools.partial(_quantized_rows, _fill_rows),
         decomposition=functools.partial(_quantized_rows, _select_rows),

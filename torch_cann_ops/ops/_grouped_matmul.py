@@ -10,11 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..composite.products import accumulator, as_plain, block_scales, dequantized, scale_sums
+from ..composite.quantizers import group_of_rows, mx_block_of_rows
 from ..meta.grouped_matmul import Plan, check, checked_ends, count_groups
 from ..meta.grouped_scales import OP, Operands, is_stacked
-from ..meta.products import MX_BLOCK, Encoding, has_shape
+from ..meta.products import Encoding, has_shape
 from ..meta.values import require_values
-from ._group_products import by_depth, by_quantized_rows, by_rows, group_of_each
+from ._group_products import by_depth, by_quantized_rows, by_rows
 
 #: By ``act_type``. CANN refuses 3, the exact GELU.
 ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
@@ -109,7 +110,7 @@ def _multiply_rows(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool) 
     if is_bare:
         return sums
 
-    groups = group_of_each(sums.shape[0], ends).clamp(max=ends.shape[0] - 1)
+    groups = group_of_rows(ends, sums.shape[0])
     if tokens is not None and has_shape(tokens, sums.shape[:1]):
         tokens = tokens[:, None]
     else:
@@ -129,9 +130,8 @@ def _multiply_codes(
     assert form is not None
     # A scale for each column is one row of blocks.
     scale, offset = (t[:, None] if t is not None and t.dim() == 2 else t for t in (scale, offset))
-    number = form.acl_type + 256  # torch_npu's
     sums: Tensor = by_quantized_rows(
-        x, weight, scale, offset, ends, number, transposed, block or ()
+        x, weight, scale, offset, ends, form.acl_type, transposed, block or ()
     )
     return sums
 
@@ -147,7 +147,7 @@ def _multiply_depths(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool
     x, weight = dequantized(operands.x[0], plan.x), dequantized(operands.weight[0], plan.weight)
     scale, tokens = (next(iter(t), None) for t in (operands.scale, operands.per_token_scale))
     if plan.x.block and scale is not None and tokens is not None:
-        blocks = _mx_block_of_each(weight.shape[0], ends)
+        blocks = mx_block_of_rows(ends, weight.shape[0])
         x = (x.mT * block_scales(tokens.transpose(0, 1), -2).index_select(0, blocks)).mT
         weight = weight * block_scales(scale, -2).index_select(0, blocks)
         scale = tokens = None
@@ -156,11 +156,3 @@ def _multiply_depths(plan: Plan, operands: Operands, ends: Tensor, is_bare: bool
     tokens = None if tokens is None else tokens.reshape(groups, -1, 1)
     sums: Tensor = by_depth(x, weight, ends, plan.dtype if is_bare else accumulator(x.dtype))
     return sums if is_bare else scale_sums(sums, plan.dtype, None, scale, tokens)
-
-
-def _mx_block_of_each(length: int, ends: Tensor) -> Tensor:
-    """Blocks begin anew with each group, whose scales begin at pair ``start // 64 + group``."""
-    groups = group_of_each(length, ends).clamp(max=ends.shape[0] - 1)
-    starts = F.pad(ends, (1, 0)).index_select(0, groups)
-    inside = (torch.arange(length, device=ends.device) - starts) // MX_BLOCK
-    return 2 * (starts // (2 * MX_BLOCK) + groups) + inside

@@ -13,11 +13,19 @@ BYTES_ON_950 = "uint8 float8_e4m3fn float8_e5m2" + " float4_e2m1fn_x2" * hasattr
 )
 
 
+LONG_ROWS = "takes at most 65535 elements along the innermost dim"
+
+
 def format_limits(chip: Chip, *forms: Format | None) -> dict[str, bool]:
     is_new = any(form not in (None, INT8) for form in forms)
     return {
         "has no FP8, HiFloat8, FP4 or MX, which need a 950": is_new and chip.architecture != "950"
     }
+
+
+def has_long_rows(*operands: Tensor) -> bool:
+    """Whether the dim that is innermost in memory has over 65535 elements in any of them."""
+    return any(x.shape[-2 if is_transposed(x) else -1] > 65535 for x in operands)
 
 
 def transposed_differently(operand: Tensor, scale: Tensor) -> bool:

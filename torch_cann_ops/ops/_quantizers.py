@@ -13,7 +13,7 @@ from torch import Tensor
 from .. import formats
 from ..composite import codes, quantizers
 from ..cpu import quantizers as kernels
-from ..formats import MX_BLOCK, Format
+from ..formats import BY_ACL_TYPE, MX_BLOCK, Format
 from ..meta.common import known
 from ..meta.dynamic_mx_quant import result_shapes
 from ..registry import Primitive, define
@@ -21,7 +21,6 @@ from ..transforms.autograd import Constant
 
 Quantized = tuple[Tensor, Tensor]
 
-_BY_ACL_TYPE = {form.acl_type: form for form in formats.SPELLINGS}
 # What the kernels have.
 _ROW_FORMULAS = {
     *(("950", form) for form in (formats.INT8, *formats.FLOAT8)),
@@ -75,7 +74,7 @@ def _kernels_take(x: Tensor) -> bool:
 def _define_rows(
     x: Tensor, acl_type: int, architecture: str, target: float, round_mode: str | None = None
 ) -> Quantized:
-    form = _BY_ACL_TYPE[acl_type]
+    form = BY_ACL_TYPE[acl_type]
     y, scale = quantizers.by_row(x, form, architecture, target=target, round_mode=round_mode)
     return codes.pack(y, form), scale.squeeze(-1)
 
@@ -89,7 +88,7 @@ def _define_mx(
     block: int = MX_BLOCK,
     least_amax: float = 0.0,
 ) -> Quantized:
-    form = _BY_ACL_TYPE[acl_type]
+    form = BY_ACL_TYPE[acl_type]
     y, scale = quantizers.by_mx_block(
         x, form, axis, block, round_mode=round_mode, scale_alg=scale_alg, least_amax=least_amax
     )
@@ -97,20 +96,20 @@ def _define_mx(
 
 
 def _run_rows(x: Tensor, acl_type: int, architecture: str, target: float) -> Quantized:
-    return kernels.by_row(x, _BY_ACL_TYPE[acl_type], target, architecture == "910B")
+    return kernels.by_row(x, BY_ACL_TYPE[acl_type], target, architecture == "910B")
 
 
 def _run_mx(x: Tensor, acl_type: int, round_mode: str, scale_alg: int) -> Quantized:
-    return kernels.by_mx_block(x, _BY_ACL_TYPE[acl_type], round_mode, scale_alg)
+    return kernels.by_mx_block(x, BY_ACL_TYPE[acl_type], round_mode, scale_alg)
 
 
 def _allocate_rows(x: Tensor, acl_type: int, *_: object) -> Quantized:
-    y = x.new_empty(x.shape, dtype=_BY_ACL_TYPE[acl_type].dtype)
+    y = x.new_empty(x.shape, dtype=BY_ACL_TYPE[acl_type].dtype)
     return y, x.new_empty(x.shape[:-1], dtype=torch.float32)
 
 
 def _allocate_mx(x: Tensor, acl_type: int, *_: object) -> Quantized:
-    form = _BY_ACL_TYPE[acl_type]
+    form = BY_ACL_TYPE[acl_type]
     y_shape, scale_shape = result_shapes(x.shape, form)
     return x.new_empty(y_shape, dtype=form.dtype), x.new_empty(scale_shape, dtype=torch.uint8)
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .. import formats
 from ..composite import codes, quantizers
-from ..formats import BY_TORCH_NPU_TYPE, MX_BLOCK
+from ..formats import BY_TORCH_NPU_TYPE, MX_BLOCK, MX_PAIR
 from ..meta import dynamic_mx_quant as meta
 from ..meta.common import FLOAT_DTYPES
 from ..meta.quantized import check_end_rows
@@ -22,7 +22,6 @@ _SHARED = {
     "dtypes": FLOAT_DTYPES,
     "tolerance": EXACT,
 }
-_PAIR = 2 * MX_BLOCK
 
 
 def _limits(
@@ -157,11 +156,8 @@ def _grouped(
     """``unwritten`` is the code for the pairs of scales that belong to no group."""
     form, (rows, columns) = BY_TORCH_NPU_TYPE[dst_type], x.shape
     check_end_rows("grouped_dynamic_mx_quant", group_index, rows)
-    pairs = rows // _PAIR + group_index.shape[0]
-    group = quantizers.group_of_rows(group_index, rows)
-    start = torch.constant_pad_nd(group_index, [1, 0]).index_select(0, group)
-    block = (start // _PAIR + group) * 2 + (torch.arange(rows, device=x.device) - start) // MX_BLOCK
-    block = block.clamp(0, 2 * pairs - 1)  # a compiled graph may check group_index only later
+    pairs = rows // MX_PAIR + group_index.shape[0]
+    block = quantizers.mx_block_of_rows(group_index, rows)
 
     x, index = x.detach(), block[:, None].expand(rows, columns)
     amax = x.new_zeros(2 * pairs, columns).scatter_reduce(0, index, x.abs(), "amax")

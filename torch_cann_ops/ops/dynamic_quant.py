@@ -27,8 +27,11 @@ def _limits(
     dst_type_max: float,
 ) -> dict[str, bool]:
     is_older, form = chip.architecture != "950", format_of(dst_type)
+    is_oldest = chip.architecture in ("310P", "910")
     return {
-        f"has no {form.name}": is_older and form in formats.FLOAT8,
+        f"has no {form.name}": (is_older and form in formats.FLOAT8)
+        or (is_oldest and form == formats.INT4),
+        "ignores smooth_scales": is_oldest and smooth_scales is not None,
         "has only the quant_mode 'pertoken'": is_older and quant_mode != "pertoken",
         "has no dst_type_max": is_older and dst_type_max != 0,
         "takes smooth_scales only in the dtype of input": (

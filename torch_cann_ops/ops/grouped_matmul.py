@@ -8,14 +8,20 @@ from ..formats import INT8
 from ..meta.common import FLOAT_DTYPES
 from ..meta.grouped_matmul import Plan, check
 from ..meta.grouped_scales import Operands
-from ..meta.products import CODE_DTYPES, PACKED_SCALE_DTYPES, is_transposed
+from ..meta.products import CODE_DTYPES, PACKED_SCALE_DTYPES
 from ..registry import plain_op
 from ..routing import tables
 from ..routing.chips import Chip
 from ..samples import grouped_matmul as samples
 from ..samples.tolerance import Tolerance
 from ._grouped_matmul import ACTIVATIONS, compute
-from ._product_limits import BYTES_ON_950, format_limits, transposed_differently
+from ._product_limits import (
+    BYTES_ON_950,
+    LONG_ROWS,
+    format_limits,
+    has_long_rows,
+    transposed_differently,
+)
 
 _LISTS = (
     "Tensor[] x, Tensor[] weight, *, Tensor[]? bias=None, Tensor[]? scale=None, "
@@ -58,10 +64,9 @@ def _limits_before_950(plan: Plan, operands: Operands) -> dict[str, bool]:
     bias, scale = (
         tensors[0].dtype if tensors else None for tensors in (operands.bias, operands.weight_scale)
     )
-    innermost = [t.shape[-2 if is_transposed(t) else -1] for t in (*operands.x, *operands.weight)]
     limits = {
         "takes at most 128 tensors in a list": max(map(len, operands)) > 128,
-        "takes at most 65535 elements along the innermost dim": max(innermost) > 65535,
+        LONG_ROWS: has_long_rows(*operands.x, *operands.weight),
     }
     if plan.x.form != INT8:
         wanted = torch.float32 if x.dtype == torch.bfloat16 else x.dtype

@@ -5,15 +5,21 @@ import torch
 from torch import Tensor
 
 from ..composite.products import block_scales, dequantized, multiply, scale_sums
-from ..formats import INT8
-from ..meta.products import CODE_DTYPES, MX_BLOCK, PACKED_SCALE_DTYPES
+from ..formats import INT8, MX_BLOCK
+from ..meta.products import CODE_DTYPES, PACKED_SCALE_DTYPES
 from ..meta.quant_matmul import Plan, check
 from ..registry import plain_op
 from ..routing import tables
 from ..routing.chips import Chip
 from ..samples import quant_matmul as samples
 from ..samples.tolerance import Tolerance
-from ._product_limits import BYTES_ON_950, format_limits, transposed_differently
+from ._product_limits import (
+    BYTES_ON_950,
+    LONG_ROWS,
+    format_limits,
+    has_long_rows,
+    transposed_differently,
+)
 
 
 def _limits(chip: Chip, **arguments: Any) -> dict[str, bool]:
@@ -40,6 +46,8 @@ def _limits(chip: Chip, **arguments: Any) -> dict[str, bool]:
         limits["needs each scale transposed as its operand is"] = transposed_differently(
             x1, tokens
         ) or transposed_differently(x2, scale)
+    if chip.architecture == "310P" or (chip.architecture == "910B" and tokens is None):
+        limits[LONG_ROWS] = has_long_rows(x1, x2)
     if plan.x1.form == INT8:
         return limits | _int8_limits(chip, plan, scale.dtype, bias_dtype)
     is_mixed = plan.x1.form.bits != plan.x2.form.bits  # type: ignore[union-attr]

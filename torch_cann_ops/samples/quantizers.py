@@ -86,5 +86,5 @@ def quantize() -> Iterator[Call]:
     for form in FLOAT8:
         yield Call(x, powers(1), None, form, -1)
     yield Call(x, scales * 300, None, torch.float8_e4m3fn, -1, False)
-    yield Call(torch.arange(-4.0, 4), torch.tensor([2.0]), None, torch.qint8)  # ties
+    yield Call(torch.arange(-4.0, 4), torch.tensor([2.0]), None, torch.qint8, 0)  # ties
     yield Call(torch.empty(0, 8), powers(8), None, torch.qint8)

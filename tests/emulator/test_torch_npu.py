@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import unittest
 
 import pytest
 import torch
@@ -136,3 +137,37 @@ def test_data_loader_with_workers_and_pinned_memory():
     batches = list(loader)
     assert all(batch.is_pinned() for batch in batches)
     assert torch.equal(torch.cat([batch.npu(non_blocking=True) for batch in batches]).cpu(), data)
+
+
+@pytest.mark.parametrize(
+    ("check", "alike", "unlike"),
+    [
+        ("assertRtolEqual", "x, x.cpu().numpy() * (1 + 5e-5)", "x, x * 1.001"),
+        ("assertRtolEqual", "x.half(), (x + 5e-4).half()", "x.half(), x"),
+        ("assertRtolEqual", "[x, x > 2], (x, x > 2)", "[x, x > 2], (x, x > 3)"),
+        ("assertRtolEqual", "x / 0, x / 0", "x, x / 0"),
+        ("assertRtolEqual", "x, [0, 1, 2, 3]", "x, [[0, 1, 2, 3]]"),
+        ("assertEqual", "{'a': [x]}, {'a': [x.cpu() + 5e-6]}", "{'a': [x]}, {'a': [x + 5e-5]}"),
+        ("assertEqual", "x, x + 0.1, 0.2", "x, x + float('nan'), 0.2"),
+        ("assertEqual", "x[1:2], 1", "2**60, 2**60 + 1"),
+        ("assertEqual", "(x.shape, 'a'), ([4], 'a')", "x.dtype, torch.half"),
+    ],
+)
+def test_the_base_of_npu_tests_compares_values(check, alike, unlike):
+    from torch_npu.testing.testcase import TestCase
+
+    compare, names = getattr(TestCase(), check), {"x": torch.arange(4.0).npu(), "torch": torch}
+    compare(*eval(alike, names))
+    with pytest.raises(AssertionError):
+        compare(*eval(unlike, names))
+
+
+def test_npu_tests_get_samples_and_choose_chips():
+    from torch_npu.testing.common_utils import SupportedDevices, create_common_tensor
+
+    on_cpu, on_npu = create_common_tensor(["float16", 0, (2, 3)], 1, 2)
+    assert (on_npu.is_npu, on_npu.dtype) == (True, torch.float16)
+    assert on_npu.tolist() == on_cpu.tolist()
+    assert SupportedDevices(["Ascend910B"])(lambda: "ran")() == "ran"
+    with pytest.raises(unittest.SkipTest):
+        SupportedDevices(["Ascend910A", "Ascend910_93"])(lambda: "ran")()

@@ -135,6 +135,8 @@ def test_memory_counts_a_live_tensor():
     held = torch.npu.memory_allocated()
     assert 2**16 <= held - before <= 2**16 + 512
     assert torch.npu.memory_stats()["allocated_bytes.all.current"] == held
+    assert len(stats := torch.npu.memory_stats()) == 123
+    assert {"inactive_split_bytes.all.peak", "allocation.small_pool.freed"} <= set(stats)
     del x
     assert (torch.npu.memory_allocated(), torch.npu.max_memory_allocated()) == (before, held)
 

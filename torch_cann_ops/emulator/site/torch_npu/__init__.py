@@ -23,6 +23,7 @@ from . import (
     optim,
     profiler,
     utils,
+    version,
 )
 from ._dtypes import *
 from ._formats import Format, get_npu_format

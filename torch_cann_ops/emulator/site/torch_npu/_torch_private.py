@@ -22,6 +22,13 @@ def register_device_module(module: ModuleType) -> None:
     torch._register_device_module("npu", module)
 
 
+def register_data_parallel(*functions: Callable[..., Any]) -> None:
+    """What ``torch.nn.parallel.comm`` calls, and PyTorch has only for CUDA."""
+    vars(torch._C).update(
+        zip(("_scatter", "_gather", "_broadcast_coalesced"), functions, strict=True)
+    )
+
+
 def constant_when_traced(function: _Function) -> _Function:
     """``torch.compiler.assume_constant_result``, without its import of Dynamo."""
     vars(function)["_dynamo_marked_constant"] = True

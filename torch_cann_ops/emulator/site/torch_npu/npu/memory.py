@@ -15,6 +15,14 @@ __all__ = [
     *("reset_max_memory_allocated", "reset_max_memory_cached", "set_per_process_memory_fraction"),
 ]
 
+_BYTES = ("active_bytes", "allocated_bytes", "requested_bytes", "reserved_bytes")
+_BLOCKS = ("active", "allocation", "inactive_split", "inactive_split_bytes", "segment")
+_POOLS = ("all", "large_pool", "small_pool")
+_COUNTERS = (
+    *("max_split_size", "num_alloc_retries", "num_device_alloc", "num_device_free"),
+    *("num_oom_rejections", "num_ooms", "num_sync_all_streams"),
+)
+
 
 def memory_allocated(device: Device = None) -> int:
     return _native.memory_allocated(utils._existing_index(device))
@@ -34,16 +42,15 @@ reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
 
 
 def memory_stats(device: Device = None) -> collections.OrderedDict[str, int]:
-    figures = {"current": memory_allocated(device), "peak": max_memory_allocated(device)}
-    return collections.OrderedDict(
-        {
-            f"{kind}_bytes.all.{name}": figure
-            for kind in ("active", "allocated", "requested", "reserved")
-            for name, figure in figures.items()
-        },
-        num_alloc_retries=0,
-        num_ooms=0,
-    )
+    """Has every key of torch_npu's. Those that describe its caching allocator are 0."""
+    stats = dict.fromkeys(_COUNTERS, 0)
+    for figure in ("allocated", "current", "freed", "peak"):
+        stats |= {f"{kind}.{pool}.{figure}": 0 for kind in _BYTES + _BLOCKS for pool in _POOLS}
+        stats |= {f"oversize_{kind}.{figure}": 0 for kind in ("allocations", "segments")}
+    for kind in _BYTES:
+        stats[f"{kind}.all.current"] = memory_allocated(device)
+        stats[f"{kind}.all.peak"] = max_memory_allocated(device)
+    return collections.OrderedDict(sorted(stats.items()))
 
 
 def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
@@ -72,6 +79,10 @@ def get_allocator_backend() -> str:
 
 def empty_cache() -> None:
     pass
+
+
+def _set_allocator_settings(settings: str) -> None:
+    """There is no caching allocator to tune."""
 
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:

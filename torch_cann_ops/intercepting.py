@@ -1,6 +1,7 @@
 """Shows the calls of PyTorch's and torch_npu's ops to the audits that ask for all ops."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -61,13 +62,21 @@ def one_call(op: private.Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 
 def keep_whole(
-    names: Iterable[str], keys: Sequence[str], enclosure: Enclosure
+    names: Iterable[str],
+    keys: Sequence[str],
+    enclosure: Enclosure,
+    wrappers: Mapping[str, Callable[..., Any]] | None = None,
 ) -> torch.library.Library:
-    """Catch these ops before autograd takes them apart, for as long as the result lives."""
+    """Catch these ops before autograd takes them apart, for as long as the result lives.
+
+    An op's wrapper is called in place of its definition, which it gets as its first argument.
+    """
     library = torch.library.Library("aten", "IMPL")
     for name in names:
         for op in private.overloads_of(getattr(aten, name.removeprefix("aten::"))):
             if definition := private.definition_by_other_ops(op, "cpu"):
+                if wrappers and name in wrappers:
+                    definition = functools.partial(wrappers[name], definition)
                 for key in keys:
                     library.impl(op, _enclosed(op, definition, enclosure), key)
     return library

@@ -5,6 +5,7 @@ import gc
 import io
 import pickle
 import threading
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
@@ -172,6 +173,19 @@ RANDOM = {
 }
 
 
+@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 1, 2)])
+def test_class_indices_may_be_int32(shape):
+    scores = numbers(*shape).requires_grad_()
+    target = scores.argmin(1)
+    on_device, small = scores.npu(), target.int().npu()
+    loss, expected = F.cross_entropy(on_device, small), F.cross_entropy(scores, target)
+    assert_close(loss.cpu(), expected)
+    assert_close(torch.autograd.grad(loss, scores), torch.autograd.grad(expected, scores))
+    assert_close(F.one_hot(small, num_classes=3).cpu(), F.one_hot(target, 3).int())
+    with pytest.raises(IndexError, match="out of bounds"):
+        F.cross_entropy(on_device, small + 3)
+
+
 @pytest.mark.parametrize("draw", RANDOM.values(), ids=RANDOM)
 def test_random_ops_draw_from_the_devices_generator(draw):
     x = torch.ones(64, device="npu")
@@ -212,3 +226,37 @@ def test_a_custom_op_with_only_a_cpu_kernel():
 def test_what_the_card_lacks_says_so():
     with pytest.raises(NotImplementedError, match="returns a sparse, nested or quantized tensor"):
         numbers(2).npu().to_sparse()
+
+
+@pytest.mark.parametrize("dtypes", [(torch.float16, torch.float32), (torch.float32, torch.float16)])
+def test_a_product_promotes_its_operands_as_cann_does(dtypes):
+    a, b = (numbers(2, 2).to("npu", dtype).requires_grad_() for dtype in dtypes)
+    zero = torch.zeros_like(a)
+    products = (a @ b, a[None].bmm(b[None]), zero.addmm(a, b), zero.baddbmm(a[None], b[None]))
+    for product in products:
+        assert (product.dtype, product.flatten().tolist()) == (a.dtype, [7, 10, 15, 22])
+    products[0].sum().backward()
+    assert (b.grad.dtype, b.grad.tolist()) == (b.dtype, [[4, 4], [6, 6]])
+    with pytest.raises(RuntimeError, match="same dtype"):
+        a @ b.to("npu", torch.float64)
+
+
+@pytest.mark.parametrize("draw", [torch.randn, torch.randperm])
+def test_the_cpu_refuses_a_generator_of_the_device(draw):
+    with pytest.raises(RuntimeError, match="Expected a 'cpu' device type for generator"):
+        draw(3, generator=torch.Generator("npu"))
+
+
+def test_a_tensor_is_not_shared_between_processes():
+    with pytest.raises(NotImplementedError, match=r"Send `x.cpu\(\)`"):
+        ForkingPickler.dumps(numbers(2).npu())
+    assert pickle.loads(ForkingPickler.dumps(numbers(2))).is_shared()
+
+
+def test_data_parallel_splits_a_batch_among_the_devices():
+    model, x = nn.Linear(3, 2).npu(), numbers(5, 3).npu()
+    expected, devices = torch.autograd.grad(model(x).square().sum(), model.weight)[0], set()
+    model.register_forward_hook(lambda _, inputs, output: devices.add(output.device.index))
+    nn.DataParallel(model)(x).square().sum().backward()
+    assert devices == {0, 1}
+    assert_close(model.weight.grad, expected)

@@ -18,13 +18,14 @@ def register_kernel(
     host_scalars: bool = True,
     unchecked: Sequence[str] = (),
     substitute: str | None = None,
+    own_first: bool = False,
 ) -> None:
     """Run an overload, such as ``"aten::add.Tensor"``, with its CPU kernel, as one call.
 
     An op that ``launches`` nothing is not observed or captured. A ``portable`` kernel is given the
     device's tensors, and any other gets CPU views of them. ``unchecked`` names the arguments that
     may be on another device, as any 0-d CPU operand may with ``host_scalars``. ``substitute`` names
-    an op whose CPU kernel runs instead.
+    an op whose CPU kernel runs instead: with ``own_first``, only once its own has raised.
     """
 
 def register_autocast(name: str, policy: int, /) -> None: ...

@@ -87,6 +87,7 @@ def _register(name: str, has_cpu_kernel: bool) -> None:
             if unchecked
             else (),
             substitute=substitutes.REGISTERED.get(name),
+            own_first=name in substitutes.SECOND_TRIES,
         )
 
 

@@ -18,7 +18,7 @@ from ..reports.findings import Finding
 from ..reports.journal import TALLIES, Destination, Journal
 from ..routing import auditing, sites, slow_paths
 from ..routing.routes import Route, name_of
-from . import _native, calls
+from . import _native, calls, kernels
 from .cards import Card
 
 # Noting a forward call's line costs some microseconds. These are most of a model's calls, and their
@@ -45,7 +45,9 @@ def watch(card: Card) -> None:
     # attention.py chooses between the fused op and the composite, as torch_npu does.
     names = intercepting.KEPT_WHOLE - {"aten::scaled_dot_product_attention"}
     keys = "AutogradPrivateUse1", "PrivateUse1"
-    _whole_ops = intercepting.keep_whole(names, keys, watcher.one_call)
+    _whole_ops = intercepting.keep_whole(
+        names, keys, watcher.one_call, {"aten::one_hot": kernels.one_hot}
+    )
 
 
 @contextlib.contextmanager

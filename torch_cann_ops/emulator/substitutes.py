@@ -13,14 +13,20 @@ _library = torch.library.Library("npu_emulator", "DEF")
 
 # For each ATen op that has a substitute, the op whose CPU kernel that is.
 REGISTERED: dict[str, str] = {}
+SECOND_TRIES: set[str] = set()
 
 
-def substitute(name: str) -> Callable[[_Kernel], _Kernel]:
-    """Make a function the kernel of an ATen overload on the device. It is given CPU tensors."""
+def substitute(name: str, *, second_try: bool = False) -> Callable[[_Kernel], _Kernel]:
+    """Make a function the kernel of an ATen overload on the device. It is given CPU tensors.
+
+    A ``second_try`` gets only the calls for which the CPU's kernel raises, so others stay fast.
+    """
 
     def register(kernel: _Kernel) -> _Kernel:
         if _torch_private.is_defined(f"aten::{name}"):  # Some are newer than PyTorch 2.7.
             REGISTERED[f"aten::{name}"] = define(f"aten::{name}", kernel)
+            if second_try:
+                SECOND_TRIES.add(f"aten::{name}")
         return kernel
 
     return register

@@ -31,6 +31,8 @@ struct Kernel final : c10::OperatorKernel {
   bool takes_host_scalars = true;
   // An op with the same signature, whose CPU kernel runs instead.
   std::optional<c10::OperatorHandle> substitute;
+  // Whether that runs only for a call that the op's own CPU kernel refuses.
+  bool tries_own_first = false;
   bool is_cast = false;
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) const {
@@ -57,6 +59,14 @@ struct Kernel final : c10::OperatorKernel {
 
   void run(const c10::OperatorHandle& op, Stack& stack) const {
     if (is_cast) replace_double(top(stack, op.schema().arguments().size()));
+    if (tries_own_first) {
+      const Stack before = stack;
+      try {
+        return HostCall(op).run(stack);
+      } catch (const c10::Error&) {
+        stack = before;
+      }
+    }
     const auto& owner = substitute ? *substitute : op;
     if (is_portable) return call_cpu_kernel(owner, stack);
     HostCall(owner).run(stack);
@@ -84,6 +94,9 @@ struct Kernel final : c10::OperatorKernel {
     for (const auto& device : {named, common, loose}) {
       if (device && device->type() == kNpu) return checked_index(device->index());
     }
+    TORCH_CHECK(std::none_of(arguments.begin(), arguments.end(),
+                             [](const c10::IValue& value) { return value.isGenerator(); }),
+                "Expected a 'cpu' device type for generator but found 'npu'");
     return current_device;
   }
 

@@ -86,7 +86,7 @@ void register_fallback(Key key, c10::KernelFunction kernel) {
 
 void register_kernel(const std::string& name, bool launches, bool portable, bool host_scalars,
                      const std::vector<std::string>& unchecked,
-                     const std::optional<std::string>& substitute) {
+                     const std::optional<std::string>& substitute, bool own_first) {
   const auto op = find_op(name);
   auto kernel = std::make_unique<Kernel>();
   kernel->launches = launches;
@@ -97,6 +97,7 @@ void register_kernel(const std::string& name, bool launches, bool portable, bool
     kernel->unchecked |= uint64_t{1} << op.schema().argumentIndexWithName(argument).value();
   }
   if (substitute) kernel->substitute = find_op(*substitute);
+  kernel->tries_own_first = own_first;
   register_boxed(op, Key::PrivateUse1, std::move(kernel));
 }
 
@@ -132,7 +133,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.def("install", install);
   module.def("register_kernel", register_kernel, "name"_a, py::kw_only(), "launches"_a = true,
              "portable"_a = false, "host_scalars"_a = true, "unchecked"_a = py::tuple(),
-             "substitute"_a = py::none());
+             "substitute"_a = py::none(), "own_first"_a = false);
   module.def("register_autocast", [](const std::string& name, int policy) {
     register_boxed(find_op(name), Key::AutocastPrivateUse1,
                    std::make_unique<Autocast>(static_cast<Policy>(policy)));

@@ -91,6 +91,8 @@ class PlainOp(Op):
             formula depends on the chip or that leaves some of its results unwritten.
         overloads: the schemas of the others. The registry writes the results to an ``out`` list.
         card_derivative: the positions of the tensor results that torch_npu differentiates.
+        card_constants: the arguments that this derivative leaves out, so that torch_npu refuses
+            one that requires grad.
         repeat: for a random op, gives from its results the arguments that draw the same again.
     """
 
@@ -104,6 +106,7 @@ class PlainOp(Op):
     on_card: Kernel | None = None
     overloads: tuple[str, ...] = ()
     card_derivative: tuple[int, ...] = ()
+    card_constants: tuple[str, ...] = ()
     repeat: Callable[[Any], Arguments] | None = None
 
     @functools.cached_property

@@ -157,6 +157,7 @@ def half_call(layout, **options):
         ("fusion_attention", attention_call("BSH", atten_mask=random_mask(9, 9)), "larger than"),
         ("fusion_attention", attention_call("BSH", sizes=(8, 16)), "heads of value"),
         ("fusion_attention", attention_call("BSH", sizes=(776, 8)), "at most 768"),
+        ("fusion_attention", attention_call("BSH", heads=(257, 1)), "at most 256 heads"),
         (V1.op, inference_call(V1, "BSH"), "only bfloat16 or float16"),
         (V1.op, half_call("TND", lengths=([4], [9])), "end at the last token"),
         (V1.op, half_call("BSH", lengths=(None, [9]), cache_rank=3), "multiple of 16"),

@@ -50,6 +50,8 @@ def test_cpu_tensors_are_refused(twin):
 def test_there_is_a_derivative_only_where_torch_npu_has_one(twin):
     def gradients(function, device):
         given = mapped(lambda x: x.requires_grad_(x.dtype in FLOATS), copied(call, device))
+        for constant in twin.constants_of(given).values():
+            constant.requires_grad_(False)
         inputs, results = (
             [x for x in tensors_of(given) if x.requires_grad],
             twin.run(function, given),
@@ -67,6 +69,18 @@ def test_there_is_a_derivative_only_where_torch_npu_has_one(twin):
     elif not twin.in_place and "gradient" not in twin.lacks:
         with pytest.raises(RuntimeError, match="torch_npu has no derivative"):
             gradients(function_of(twin), "npu")
+
+
+@pytest.mark.parametrize("twin", [twin for twin in TWINS if twin.facts.card_constants], ids=str)
+def test_an_argument_without_a_derivative_may_require_grad_only_under_no_grad(twin):
+    sample = next(filter(twin.constants_of, taken(twin)))
+    call = copied(sample, "npu")
+    [(name, constant)] = twin.constants_of(call).items()
+    constant.requires_grad_()
+    with pytest.raises(RuntimeError, match=f"not differentiable with respect to argument '{name}'"):
+        call(function_of(twin))
+    with torch.no_grad():
+        twin.check(sample, twin.run(function_of(twin), call))
 
 
 @each_twin

@@ -68,6 +68,11 @@ class Twin(Record):
     def in_place(self):
         return self.facts.overload._schema.is_mutable
 
+    def constants_of(self, call):
+        """By name, the call's tensors that must not require grad on a card."""
+        given = self.facts.bind(call.args, call.kwargs)
+        return {name: given[name] for name in self.facts.card_constants if given[name] is not None}
+
     def run(self, function, call):
         """The tensors that a call gives, or that it writes to."""
         result = call(function)

@@ -75,6 +75,16 @@ def test_on_an_npu_the_arguments_go_to_torch_npu_unchanged(twin):
             assert reached(twin.function, call) == reached(theirs(twin), call)
 
 
+@on_one_chip
+@pytest.mark.parametrize("twin", [twin for twin in TWINS if twin.facts.card_constants], ids=str)
+def test_torch_npu_refuses_a_constant_that_requires_grad(twin):
+    call = copied(next(filter(twin.constants_of, taken_by_a_chip(twin))), "npu")
+    [(name, constant)] = twin.constants_of(call).items()
+    constant.requires_grad_()
+    with pytest.raises(RuntimeError, match=f"not differentiable with respect to argument '{name}'"):
+        call(theirs(twin))
+
+
 @pytest.mark.played_as("Ascend910B", "Ascend950", "Ascend310P")
 def test_rms_norm_is_one_launch_in_each_pass():
     twin = BY_NAME["rms_norm"]

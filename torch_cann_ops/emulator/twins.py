@@ -109,6 +109,13 @@ def _differentiate(op: PlainOp, overload: private.Op, /, *args: Any, **kwargs: A
     if "out" in kwargs or not (needs_node or any(map(private.has_tangent, tensors))):
         return forward(*args, **kwargs)
     arguments = {**private.defaults_of(overload), **dict(zip(op.defaults, args, strict=False))}
+    arguments |= kwargs
     if not op.card_derivative:
-        return one_node.record(forward, refuse, arguments | kwargs)
-    return one_node.record(forward, backward, arguments | kwargs, op.card_derivative, op.repeat)
+        return one_node.record(forward, refuse, arguments)
+    for name in op.card_constants:
+        if needs_node and arguments[name] is not None and arguments[name].requires_grad:
+            raise RuntimeError(
+                f"{op.torch_npu_op}: {name} requires grad, but the op is not differentiable with "
+                f"respect to argument '{name}' in torch_npu. Pass {name}.detach()"
+            )
+    return one_node.record(forward, backward, arguments, op.card_derivative, op.repeat)

@@ -28,6 +28,7 @@ def limits(chip: Chip, **arguments: Any) -> dict[str, bool]:
     is_oversized = mask is not None and not is_compressed and mask.shape[-2:] != scores
     return {
         "takes heads of at most 768 elements": problem.query.size > 768,
+        "takes at most 256 heads": problem.query.heads > 256 and chip.architecture == "910B",
         "takes no heads of value that are larger than those of key": (
             problem.value.size > problem.key.size
         ),

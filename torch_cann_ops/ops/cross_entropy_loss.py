@@ -56,6 +56,7 @@ def _hard_cases() -> Iterator[Case]:
     lacks={"lse_square_scale_for_zloss": (), "return_zloss": ()},
     limits=_limits,
     card_derivative=(0,),
+    card_constants=("weight",),
     dtypes=FLOAT_DTYPES,
     typical_call=lambda input: Call(input, input.new_zeros(2, dtype=torch.int64)),
     samples=_samples,

@@ -83,6 +83,7 @@ def _within_best_groups(scores: Tensor, count: int, kept: int, by_best_two: bool
     limits=_limits,
     on_card=_on_card,
     card_derivative=(0,),
+    card_constants=("bias",),
     dtypes=FLOAT_DTYPES,
     typical_call=lambda x: Call(x, 2),
     samples=_samples,
@@ -113,7 +114,7 @@ def moe_gating_top_k(
         x: the router's logits, [tokens, experts].
         k: how many experts a token gets.
         bias: [experts], in the dtype of ``x``. It is added to the scores to rank them, and is no
-            part of the weights.
+            part of the weights. On an NPU it must not require grad.
         input_ids: [tokens]. With it, a token's experts are ``tid2eid[input_ids]``, unranked.
         tid2eid: [vocabulary, k].
         k_group: how many groups a token may choose from.

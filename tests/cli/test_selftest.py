@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 
 import pytest
 import torch
@@ -148,6 +149,33 @@ def test_flushed_subnormals_are_excused_on_the_950_alone(select, monkeypatch):
     excused = current_chip().architecture in tables.FLUSHES_SUBNORMALS
     assert ordinary.run().status == "failed"
     assert subnormal.run().status == ("finding" if excused else "failed")
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend950")
+def test_an_older_release_may_refuse_a_twins_call_but_not_get_it_wrong(select, monkeypatch):
+    def status(name):
+        return outcome_of(select("npu", f"{name} of float32")[0]).status
+
+    assert status("swiglu") == "failed"  # the stand-in has no such function
+    monkeypatch.setitem(vars(registry.OPS["swiglu"]), "torch_npu_op", "npu_not_there_yet")
+    assert status("swiglu") == "open"
+    assert status("geglu") == "failed"
+    monkeypatch.setattr(sys.modules["torch_npu"].utils, "get_cann_version", lambda: "8.3.RC1")
+    assert status("geglu") == "open"
+    assert status("rms_norm") == "passed"
+    monkeypatch.setattr(cases.Trial, "mismatch", lambda *_: "it differs")
+    assert status("rms_norm") == "failed"
+
+
+@pytest.mark.standin
+@pytest.mark.played_as("Ascend950")
+def test_a_twin_that_the_manual_omits_for_the_chip_is_a_question(select):
+    results = [(check.label, check.run()) for check in select("npu", "interleave_rope")]
+    assert {label.name.split()[2] for label, _ in results} == {"float16:", "bfloat16:"}
+    assert not report.failures(results)
+    count = len(results)
+    assert f"manual omits? No, in {count} of {count} cases:" in report.describe(results)
 
 
 def with_a_failing_launch(device):

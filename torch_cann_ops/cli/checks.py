@@ -13,18 +13,20 @@ from .. import _torch_private
 from ..cpu import native, results
 from ..emulator import cards
 from ..npu import current_chip
-from ..registry import OpaqueOp
+from ..registry import OpaqueOp, PlainOp
+from ..routing import chips
 from ..routing.routes import Route
 from ..routing.settings import settings
 from ..samples.calls import Question
-from . import cases, features, probes
+from . import cases, features, probes, text
 from .cases import Trial
 from .comparing import difference, move_call
-from .doctor import name_of_isa
+from .doctor import cann_is_older, name_of_isa
 
 
 class Outcome(NamedTuple):
-    status: Literal["passed", "failed", "finding"]  # a finding is an answer that breaks no promise
+    # A finding is an answer that breaks no promise. An open case is one of which none was made.
+    status: Literal["passed", "failed", "finding", "open"]
     detail: str = ""
     route: str = ""
 
@@ -50,8 +52,7 @@ def for_device(device: torch.device) -> list[Check]:
         return [_check(trial, "emulated card", _compare, device) for trial in taken]
     if device.type == "npu":
         trials = [dataclasses.replace(trial, chip=current_chip()) for trial in trials]
-        taken = (trial for trial in trials if _route(trial).engine != "refused")
-        return [*(_on_npu(trial, device) for trial in taken), *_probes(device)]
+        return [*(_on_npu(trial, device) for trial in filter(_may_run, trials)), *_probes(device)]
     if device.type != "cpu":
         return [_check(trial, "composite", _compare, device) for trial in trials]
     on_each_isa = [
@@ -92,10 +93,12 @@ def _compare(
     results = trial.results(op, move_call(trial.call, device))
     if len(results) != len(trial.expected):
         return Outcome("failed", f"{len(results)} outputs, not {len(trial.expected)}")
+    # On an NPU a twin's results are torch_npu's, which may be its arguments.
+    is_torch_npus = isinstance(trial.op, PlainOp) and device.type == "npu"
+    any_strides = is_torch_npus or _torch_private.writes_to_arguments(trial.op.overload)
     outcome = Outcome("passed")
     for index, (got, want) in enumerate(zip(results, trial.expected, strict=True)):
-        in_place = _torch_private.writes_to_arguments(trial.op.overload)
-        if got.device.type != device.type or not (in_place or got.is_contiguous()):
+        if got.device.type != device.type or not (any_strides or got.is_contiguous()):
             return Outcome("failed", f"output {index} is on {got.device}, strides {got.stride()}")
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             return Outcome("failed", f"output {index}: {difference(got, want)}")
@@ -134,17 +137,44 @@ def _route(trial: Trial) -> Route:
     return trial.op.route(trial.chip or current_chip(), *trial.call.args, **trial.call.kwargs)
 
 
+def _may_run(trial: Trial) -> bool:
+    """Where a twin's route is unknown, a call that no known chip takes is not worth trying."""
+    engine = _route(trial).engine
+    if engine == "unknown" and isinstance(trial.op, PlainOp):
+        known = (dataclasses.replace(trial, chip=chips.named(name)) for name in ("910B", "950"))
+        return any(_route(elsewhere).engine == "ai_core" for elsewhere in known)
+    return engine != "refused"
+
+
+def _predates(twin: PlainOp) -> bool:
+    """Whether the installed torch_npu or CANN may lack the op, or one of its modes."""
+    theirs = getattr(torch.ops.npu, twin.torch_npu_op, None)
+    arguments = _torch_private.defaults_of(theirs.default) if theirs else {}
+    return not twin.defaults.keys() <= arguments.keys() or cann_is_older()
+
+
 def _on_npu(trial: Trial, device: torch.device) -> Check:
-    architecture, asks, kernel = current_chip().architecture, trial.asks, trial.op.cann_kernel
-    if asks is None and kernel and architecture in kernel.undocumented:
+    op, engine, architecture = trial.op, _route(trial).engine, current_chip().architecture
+    asks, kernel = trial.asks, op.cann_kernel
+    is_unlisted = isinstance(op, PlainOp) and engine == "unknown"
+    is_older = isinstance(op, PlainOp) and _predates(op)
+    if asks is None and kernel and (is_unlisted or architecture in kernel.undocumented):
         asks = Question(f"Does {kernel.entry_point} work on this chip, which its manual omits?")
+    if asks is None and is_older:
+        asks = Question(f"Does {op.name} work with this older torch_npu or CANN?")
     excused = asks.output if asks and architecture in asks.expect_no_on else None
 
     def run() -> Outcome:
-        with settings(slow_path="allow"):
-            outcome = _compare(trial, device, excused=excused)
-        engine = _route(trial).engine
-        if outcome.status == "finding" and engine != "ai_core":
+        try:
+            with settings(slow_path="allow"):
+                outcome = _compare(trial, device, excused=excused)
+        except (AttributeError, RuntimeError) as error:
+            if not (is_unlisted or is_older):
+                raise
+            outcome = Outcome("open", text.describe(error))
+        if outcome.status == "failed" and is_unlisted:
+            outcome = outcome._replace(status="open")
+        elif outcome.status == "finding" and engine != "ai_core":
             outcome = outcome._replace(status="failed")
         return outcome._replace(route=engine)
 

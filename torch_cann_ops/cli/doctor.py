@@ -145,8 +145,8 @@ def _examine_torch_npu(found: Diagnosis) -> bool:
             "torch_npu`, or set TORCH_DEVICE_BACKEND_AUTOLOAD=0, as this command did for itself."
         )
         return False
-    versions["CANN"] = sys.modules["torch_npu"].utils.get_cann_version() or "unknown"
-    if () < _release(versions["CANN"]) < _release(tables.CANN_RELEASE):
+    versions["CANN"] = _cann_version()
+    if cann_is_older():
         found.notes.append(
             f"The routes assume CANN {tables.CANN_RELEASE}, and this is {versions['CANN']}. They "
             "allow for a function that it lacks, but not for a dtype that it runs on another core."
@@ -159,6 +159,15 @@ def _examine_torch_npu(found: Diagnosis) -> bool:
             "this user or container may open /dev/davinci*."
         )
     return bool(count)
+
+
+def cann_is_older() -> bool:
+    """Than the release that the routes and the twins follow. Needs torch_npu."""
+    return () < _release(_cann_version()) < _release(tables.CANN_RELEASE)
+
+
+def _cann_version() -> str:
+    return sys.modules["torch_npu"].utils.get_cann_version() or "unknown"
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -74,6 +74,7 @@ def _findings(results: Results) -> Iterator[str]:
             detail = outcome.detail
         else:
             verdict = f"No, in {len(against)} of {len(answers)} cases"
-            verdict += "" if failures(against) else ", as the manual expects of this chip"
+            is_expected = all(outcome.status == "finding" for _, outcome in against)
+            verdict += ", as the manual expects of this chip" * is_expected
             detail = f"{label.name}: {outcome.detail}"
         yield f"{question} {verdict}:\n{textwrap.indent(detail, '    ')}"

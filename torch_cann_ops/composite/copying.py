@@ -12,12 +12,17 @@ _COMMON = {
 }
 
 
+def as_integers(x: Tensor) -> Tensor:
+    """A view of the same bits."""
+    return x.view(_CARRIERS[x.element_size()])
+
+
 def contiguous_copy(x: Tensor) -> Tensor:
     if x.dtype in _COMMON:
         return x.clone(memory_format=torch.contiguous_format)
-    return contiguous_copy(x.view(_CARRIERS[x.element_size()])).view(x.dtype)
+    return contiguous_copy(as_integers(x)).view(x.dtype)
 
 
 def as_constant(x: Tensor) -> Tensor:
     """``x.detach()``, in a form that lowering an exported program does not remove."""
-    return x.view(_CARRIERS[x.element_size()]).view(x.dtype)
+    return as_integers(x).view(x.dtype)

@@ -27,7 +27,7 @@ class Sizes(NamedTuple):
     size: int
 
 
-def check_operand(
+def check_like_query(
     op: str, name: str, tensor: Tensor, query: Tensor, dtypes: Collection[torch.dtype] = ()
 ) -> None:
     """Refuse a tensor that is not on the query's device, or by default not of its dtype."""

@@ -86,6 +86,11 @@ def check_tensor(
         raise dtype_error(op, name, tensor, dtypes)
 
 
+def wide_dtypes(x: Tensor) -> tuple[torch.dtype, ...]:
+    """Those of an operand that is float32 on a card. Beside a float64 ``x`` it may be that too."""
+    return (torch.float32, torch.float64) if x.dtype == torch.float64 else (torch.float32,)
+
+
 def dtype_error(op: str, name: str, tensor: Tensor, dtypes: Collection[torch.dtype]) -> Exception:
     return RuntimeError(f"{op}: {name} has dtype {tensor.dtype}, but must be {either(dtypes)}")
 

@@ -1,7 +1,14 @@
-import torch
 from torch import Tensor
 
-from .common import FLOAT_DTYPES, INDEX_DTYPES, check_choice, check_device, check_tensor, require
+from .common import (
+    FLOAT_DTYPES,
+    INDEX_DTYPES,
+    check_choice,
+    check_device,
+    check_tensor,
+    require,
+    wide_dtypes,
+)
 
 OP = "cross_entropy_loss"
 
@@ -23,8 +30,7 @@ def check(
     check_tensor(OP, "target", target, INDEX_DTYPES)
     _check_vector("target", target, input, 0)
     if weight is not None:
-        wide = torch.promote_types(input.dtype, torch.float32)
-        check_tensor(OP, "weight", weight, dict.fromkeys((wide, torch.float32)))
+        check_tensor(OP, "weight", weight, wide_dtypes(input))
         _check_vector("weight", weight, input, 1)
     check_choice(OP, "reduction", reduction, ("mean", "sum", "none"))
     require(

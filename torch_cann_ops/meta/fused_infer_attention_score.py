@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from . import attention
-from .attention import Sizes, check_operand, check_shape, shape_in, sizes_of
+from .attention import Sizes, check_like_query, check_shape, shape_in, sizes_of
 from .common import FLOAT_DTYPES, INDEX_DTYPES, abridged, check_choice, check_tensor, known, require
 
 #: One that has two parts gives those of the operands and of the result.
@@ -61,7 +61,7 @@ def check(names: Names, **arguments: Any) -> Problem:
             raise NotImplementedError(
                 f"{op}: {name} has dtype {tensor.dtype}, but this twin lacks quantised attention"
             )
-        check_operand(op, name, tensor, query, FLOAT_DTYPES if name == "query" else ())
+        check_like_query(op, name, tensor, query, FLOAT_DTYPES if name == "query" else ())
     check_choice(op, "inner_precise", arguments["inner_precise"], range(4))
     layout, result_layout = split_layout(op, arguments["input_layout"])
     heads, key_heads = head_counts(names, arguments[names.heads], arguments["num_key_value_heads"])
@@ -76,7 +76,7 @@ def check(names: Names, **arguments: Any) -> Problem:
     _check_sizes(op, "value", v, k._replace(size=v.size), "key")
     _check_rope(op, arguments, layout, q, k)
     if (sink := arguments.get("learnable_sink")) is not None:
-        check_operand(op, "learnable_sink", sink, query, FLOAT_DTYPES)
+        check_like_query(op, "learnable_sink", sink, query, FLOAT_DTYPES)
         check_shape(op, "learnable_sink", sink, [heads], "a logit for each head")
 
     is_packed, is_decode = "T" in layout, "T" not in layout and known(q.tokens == 1)
@@ -138,8 +138,8 @@ def _check_rope(op: str, arguments: dict[str, Any], layout: str, q: Sizes, k: Si
     if (query_rope is None) != (key_rope is None):
         raise RuntimeError(f"{op}: one of query_rope and key_rope is None, but they go together")
     if query_rope is not None:
-        check_operand(op, "query_rope", query_rope, arguments["query"])
-        check_operand(op, "key_rope", key_rope, arguments["query"])
+        check_like_query(op, "query_rope", query_rope, arguments["query"])
+        check_like_query(op, "key_rope", key_rope, arguments["query"])
         size = sizes_of(op, "query_rope", query_rope, layout, q.heads).size
         wanted = shape_in(layout, q._replace(size=size))
         check_shape(op, "query_rope", query_rope, wanted, "to match query")
@@ -150,7 +150,7 @@ def _check_rope(op: str, arguments: dict[str, Any], layout: str, q: Sizes, k: Si
 
 def _check_table(op: str, lengths: str, arguments: dict[str, Any], count: int, k: Sizes) -> None:
     table, block_size = arguments["block_table"], arguments["block_size"]
-    check_operand(op, "block_table", table, arguments["query"], INDEX_DTYPES)
+    check_like_query(op, "block_table", table, arguments["query"], INDEX_DTYPES)
 
     def message() -> str:
         return (
@@ -199,7 +199,9 @@ def _with_mask(op: str, problem: Problem, arguments: dict[str, Any], is_decode: 
         if not (mode == 0 or has_no_mode or hides_nothing):
             raise RuntimeError(f"{op}: atten_mask is None, but sparse_mode {mode} needs one")
         return problem
-    check_operand(op, "atten_mask", mask, arguments["query"], (torch.bool, torch.int8, torch.uint8))
+    check_like_query(
+        op, "atten_mask", mask, arguments["query"], (torch.bool, torch.int8, torch.uint8)
+    )
     if mode in attention.COMPRESSED_MODES:
         attention.check_compressed_mask(op, mask, mode)
         return problem if has_no_mode else problem._replace(sparse_mode=mode, is_compressed=True)

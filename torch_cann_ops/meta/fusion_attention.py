@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from . import attention
-from .attention import Sizes, check_operand, check_shape, shape_in, sizes_of
-from .common import FLOAT_DTYPES, abridged, check_choice, check_tensor, known, require
+from .attention import Sizes, check_like_query, check_shape, shape_in, sizes_of
+from .common import FLOAT_DTYPES, abridged, check_choice, check_tensor, known, require, wide_dtypes
 
 LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
 #: The last dim of ``softmax_max`` and ``softmax_sum``, along which each value is repeated.
@@ -47,8 +47,8 @@ def check(
     **_: object,
 ) -> Problem:
     check_tensor(op, "query", query, FLOAT_DTYPES)
-    check_operand(op, "key", key, query)
-    check_operand(op, "value", value, query)
+    check_like_query(op, "key", key, query)
+    check_like_query(op, "value", value, query)
     check_choice(op, "input_layout", layout := input_layout.upper(), LAYOUTS)
     check_choice(op, "softmax_layout", softmax_layout, ("", "TND") if layout == "TND" else ("",))
     check_choice(op, "inner_precise", inner_precise, range(4))
@@ -60,11 +60,8 @@ def check(
     attention.check_rank(op, "key", key, layout)
     key_heads = key.shape[-1] // q.size if "H" in layout else key.shape[layout.index("N")]
     attention.check_groups(op, head_num, key_heads)
-    k, v = (
-        sizes_of(op, "key", key, layout, key_heads),
-        sizes_of(op, "value", value, layout, key_heads),
-    )
-    k = k._replace(batch=q.batch, size=q.size)
+    k = sizes_of(op, "key", key, layout, key_heads)._replace(batch=q.batch, size=q.size)
+    v = sizes_of(op, "value", value, layout, key_heads)
     check_shape(op, "key", key, shape_in(layout, k), "to match query")
     check_shape(op, "value", value, shape_in(layout, k._replace(size=v.size)), "to match key")
 
@@ -78,10 +75,10 @@ def check(
         lengths = [q.tokens], [k.tokens]
     problem = Problem(layout, q, k, v, *lengths)
     if atten_mask is not None:
-        check_operand(op, "atten_mask", atten_mask, query, (torch.bool, torch.uint8))
+        check_like_query(op, "atten_mask", atten_mask, query, (torch.bool, torch.uint8))
         _check_mask_shape(op, atten_mask, sparse_mode, problem)
     if sink is not None:
-        check_operand(op, "sink", sink, query, _wide_dtypes(query))
+        check_like_query(op, "sink", sink, query, wide_dtypes(query))
         check_shape(op, "sink", sink, [head_num], "a logit for each head")
     return problem
 
@@ -91,18 +88,14 @@ def check_grad(op: str, **arguments: Any) -> Problem:
     result = shape_in(problem.layout, problem.query._replace(size=problem.value.size))
     for names, dtypes, shape in (
         (("dy", "attention_in"), (), result),
-        (("softmax_max", "softmax_sum"), _wide_dtypes(query), problem.statistics_shape),
+        (("softmax_max", "softmax_sum"), wide_dtypes(query), problem.statistics_shape),
     ):
         for name in names:
-            check_operand(op, name, arguments[name], query, dtypes)
+            check_like_query(op, name, arguments[name], query, dtypes)
             check_shape(op, name, arguments[name], shape, "as fusion_attention gives it")
     if arguments["softmax_in"] is not None:
         check_shape(op, "softmax_in", arguments["softmax_in"], [0], "as fusion_attention gives it")
     return problem
-
-
-def _wide_dtypes(query: Tensor) -> tuple[torch.dtype, ...]:
-    return (torch.float32, torch.float64) if query.dtype == torch.float64 else (torch.float32,)
 
 
 def _packed_lengths(

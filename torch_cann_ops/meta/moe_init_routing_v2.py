@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .. import formats
 from ..composite.dispatch_quantizers import DYNAMIC, HIFLOAT8_SCALED, MXFP4, QUANTIZERS, STATIC
-from .common import FLOAT_DTYPES, check_choice, count_blocks, known, require
+from .common import FLOAT_DTYPES, check_choice, count_blocks, known, require, wide_dtypes
 from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_between, check_operand
 from .quantized import as_given, check_packing
 
@@ -80,7 +80,7 @@ def _check_quantization(
 ) -> None:
     form = _format_of(x, x_dtype, quant_mode)
     tokens, hidden = x.shape
-    dtypes = dict.fromkeys((torch.float32, x.dtype if x.itemsize == 8 else torch.float32))
+    dtypes = wide_dtypes(x)
     for name, operand, modes in (
         ("scale", scale, (STATIC, HIFLOAT8_SCALED)),
         ("offset", offset, (STATIC,)),

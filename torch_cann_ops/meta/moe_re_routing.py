@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from .common import INDEX_DTYPES, check_choice, check_tensor, require
+from .common import INDEX_DTYPES, check_choice, check_tensor, require, wide_dtypes
 from .moe import E8M0_DTYPES, TOKEN_DTYPES, check_operand
 
 OP = "moe_re_routing"
@@ -28,9 +28,8 @@ def check(
     )
     if (scales := per_token_scales) is not None:
         check_tensor(OP, "per_token_scales", scales)
-        wide = torch.float64 if tokens.dtype == torch.float64 else torch.float32
         shape = [tokens.shape[0], *scales.shape[1:3]]
-        taken = dict.fromkeys((torch.float32, wide, *E8M0_DTYPES))
+        taken = (*wide_dtypes(tokens), *E8M0_DTYPES)
         check_operand(OP, "per_token_scales", scales, taken, shape, tokens)
     check_choice(OP, "expert_token_num_type", expert_token_num_type, (0, 1))
     check_choice(OP, "idx_type", idx_type, (0, 1))

@@ -50,11 +50,8 @@ def record(names: Names, entry_point: str, schema: str, lacks: Sequence[str]) ->
 
 
 def _limits(names: Names, chip: Chip, **arguments: Any) -> dict[str, bool]:
-    problem, table, rope = (
-        check(names, **arguments),
-        arguments["block_table"],
-        arguments["key_rope"],
-    )
+    problem = check(names, **arguments)
+    table, rope = arguments["block_table"], arguments["key_rope"]
     query, key = problem.query, problem.key
     is_packed, is_paged = "T" in problem.layout, table is not None
     on_910b = {
@@ -86,11 +83,8 @@ class _Piece(NamedTuple):
 
 def compute(names: Names, **arguments: Any) -> tuple[Tensor, Tensor]:
     problem, table = check(names, **arguments), arguments["block_table"]
-    layout, tokens, pieces = (
-        problem.layout,
-        problem.query.tokens,
-        _pieces(names, problem, arguments),
-    )
+    layout, tokens = problem.layout, problem.query.tokens
+    pieces = _pieces(names, problem, arguments)
     if table is not None:
         _require_blocks(names.op, table, pieces, problem)
 

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from .._torch_private import func_transforms_active, is_traced
+from ..composite.copying import as_integers
 from ..meta.common import FLOAT_DTYPES
-
-_INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def surely_below(indices: Tensor, end: int) -> bool:
@@ -28,7 +27,7 @@ def write(target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor 
         return
     if target.dtype not in FLOAT_DTYPES and not target.is_complex():
         # PyTorch cannot index some 8-bit floats and unsigned integers.
-        target, slices = (x.view(_INTEGER_OF_SIZE[x.itemsize]) for x in (target, slices))
+        target, slices = as_integers(target), as_integers(slices)
     if kept is not None and _has_values(kept):
         index, slices = [positions[kept] for positions in index], slices[kept]
     elif kept is not None:

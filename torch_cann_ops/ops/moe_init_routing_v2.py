@@ -4,6 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..composite.copying import as_integers
 from ..composite.dispatch_quantizers import (
     DYNAMIC,
     HIFLOAT8_CAST,
@@ -31,7 +32,6 @@ from ..samples.moe_init_routing_v2 import hard_cases, samples
 from ..samples.tolerance import EXACT
 from ._moe import inverse, rows_or_zeros
 
-_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _WITHOUT_SCALES = (STATIC, HIFLOAT8_CAST, HIFLOAT8_SCALED)
 
 
@@ -56,7 +56,7 @@ def _limits(
 
 def _unwritten_from(row: Tensor | int, y: Tensor) -> Tensor:
     """With every bit set from that row on, which is NaN in each dtype that has one, or else -1."""
-    bits = y.view(_INTEGERS[y.itemsize])
+    bits = as_integers(y)
     unwritten = (torch.arange(y.shape[0], device=y.device) >= row).to(bits.dtype)
     return (bits | -unwritten.view(-1, *[1] * (y.dim() - 1))).view(y.dtype)
 

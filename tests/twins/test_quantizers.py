@@ -5,6 +5,8 @@ import torch
 
 import torch_cann_ops as cann
 from tests.records import BY_NAME
+from tests.records.twin import tensors_of
+from tests.tensors import assert_same_bits
 from torch_cann_ops.samples.calls import Call
 
 X, ENDS = torch.ones(2, 64).half(), torch.tensor([2])
@@ -43,3 +45,19 @@ def test_dispatched_tokens_of_no_elements_have_scales_of_0():
     rows, *_, scales = cann.moe_init_routing_v2(X[:, :0], experts, expert_num=1, quant_mode=1)
     assert rows.shape == (2, 0)
     assert scales.tolist() == [0, 0]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inductor_writes_a_short_last_block(dynamic):
+    def f(x):
+        return (
+            cann.dynamic_block_quant(x, col_block_size=64),
+            cann.dynamic_mx_quant(x, axis=0),
+            cann.dynamic_mx_quant(x, dst_type=E4M3FN, block_size=64),
+            cann.fake_quant(x, E4M3FN, "mx"),
+        )
+
+    x = torch.randn(40, 70)
+    got = torch.compile(f, fullgraph=True, dynamic=dynamic)(x)
+    assert_same_bits(tensors_of(got), tensors_of(f(x)))

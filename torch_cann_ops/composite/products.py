@@ -9,7 +9,7 @@ from torch import Tensor
 from .. import formats
 from ..meta.products import PACKED_SCALE_DTYPES, Block, Encoding
 from .codes import decode, unpack
-from .quantizers import in_blocks, unpair_scales
+from .quantizers import from_blocks, in_blocks, unpair_scales
 
 #: float32 holds any sum of this many products of int8, which is at most 2^24.
 _EXACT_DEPTH = 1024
@@ -77,8 +77,8 @@ def _scaled(values: Tensor, block: Block, scale: Tensor, offset: Tensor | None) 
         blocks = blocks + for_each_block(offset)
         # op-plugin's reference rounds this sum in float16.
         blocks = blocks.half() if offset.dtype == torch.float16 else blocks
-    scaled = (blocks * for_each_block(scale)).flatten(-2).flatten(-3, -2)
-    return scaled[..., : values.shape[-2], : values.shape[-1]]
+    rows, columns = values.shape[-2:]
+    return from_blocks(from_blocks(blocks * for_each_block(scale), -3, rows), -1, columns)
 
 
 def pack_scale(scale: Tensor, offset: Tensor | None = None) -> Tensor:

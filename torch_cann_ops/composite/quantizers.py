@@ -135,7 +135,7 @@ def unpair_scales(pairs: Tensor, axis: int = -1) -> Tensor:
 
 def spread(scales: Tensor, axis: int, block: int, length: int) -> Tensor:
     """Each block's scale for each of its elements, of which there are ``length`` along ``axis``."""
-    return scales.repeat_interleave(block, axis).narrow(axis, 0, length)
+    return _shortened(scales.repeat_interleave(block, axis), axis, block, length)
 
 
 def in_blocks(x: Tensor, axis: int, block: int) -> Tensor:
@@ -149,7 +149,17 @@ def in_blocks(x: Tensor, axis: int, block: int) -> Tensor:
 
 def from_blocks(blocks: Tensor, axis: int, length: int) -> Tensor:
     """Undoes ``in_blocks`` with the same ``axis``."""
-    return blocks.flatten(axis - 1, axis).narrow(axis, 0, length)
+    return _shortened(blocks.flatten(axis - 1, axis), axis, blocks.shape[axis], length)
+
+
+def _shortened(x: Tensor, axis: int, block: int, length: int) -> Tensor:
+    """``x.narrow(axis, 0, length)``, for an ``x`` of whole blocks."""
+    if known(x.shape[axis] == length):
+        return x
+    # On the CPU, Inductor (2.13) splits a loop that indexes with `i // block`, and drops what is
+    # left over. This gives a short last block a loop of its own.
+    whole = length // block * block
+    return torch.cat([x.narrow(axis, 0, whole), x.narrow(axis, whole, length - whole)], axis)
 
 
 def amax_over(x: Tensor, dims: Sequence[int]) -> Tensor:

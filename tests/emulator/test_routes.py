@@ -62,6 +62,19 @@ def test_a_refused_call_raises_before_it_runs_unless_the_card_is_lenient():
     assert +results.calls == {"refused": 2}
 
 
+def test_a_refusal_is_in_doubt_once_the_program_turns_on_jit_compile():
+    x = torch.ones(2, 2, dtype=torch.int64).npu()
+    torch.npu.set_compile_mode(jit_compile=True)
+    try:
+        with recorded() as results:
+            x @ x
+    finally:
+        torch.npu.set_compile_mode(jit_compile=False)
+    assert +results.calls == {"unknown": 1}
+    with pytest.raises(RuntimeError, match="is refused"):
+        x @ x
+
+
 def test_doubt_does_not_raise():
     x = torch.ones(2, 4, device="npu")
     with recorded() as results:

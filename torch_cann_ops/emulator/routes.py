@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import dataclasses
 import os
 import sys
 import threading
@@ -71,6 +72,7 @@ class Watcher:
 
     def __init__(self, card: Card) -> None:
         self.chip, self.lenient = card.chip, card.lenient
+        self.compiles_ops = False  # torch_npu's `jit_compile`
         self._fallbacks: set[str] = set()
 
     def start(self) -> None:
@@ -115,6 +117,9 @@ class Watcher:
             journal.count(route.engine)
 
     def _found(self, route: Route, journal: Journal | None) -> None:
+        if route.engine == "refused" and self.compiles_ops and route.op.startswith("aten::"):
+            reason = f"{route.reason} With jit_compile=True, torch_npu may use another kernel."
+            route = dataclasses.replace(route, engine="unknown", reason=reason)
         site, caller = sites.origin(self._root)
         if journal:
             test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None
@@ -124,8 +129,8 @@ class Watcher:
             remedy = slow_paths.suggestion(route) or " Use another dtype or shape, or the CPU."
             raise RuntimeError(
                 f"{slow_paths.describe(route, self.chip)}{remedy} This refusal is predicted from "
-                "CANN's source. To run the call anyway, pass --lenient to `run`, or lenient=True "
-                "to `emulate`."
+                "CANN's source, for jit_compile=False. To run the call anyway, pass --lenient to "
+                "`run`, or lenient=True to `emulate`."
             )
         # The kernels of our own ops, whose names are bare, follow the `slow_path` setting.
         if route.engine == "host" and "::" in route.op and route.op not in self._fallbacks:

@@ -2,6 +2,8 @@
 
 import types
 
+from torch_cann_ops.emulator import routes
+
 from . import utils
 from .streams import Stream
 
@@ -32,6 +34,7 @@ def set_option(option: dict[str, object]) -> None:
     if not isinstance(option, dict):
         raise TypeError(f"option is {option!r}, but must be a dict")
     options.update({name: str(value) for name, value in option.items()})
+    routes.watcher.compiles_ops = not is_jit_compile_false()
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:

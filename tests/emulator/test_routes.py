@@ -163,6 +163,8 @@ def test_a_twin_is_one_call_by_either_name_and_its_backward_is_one_more(twin):
         call = copied(taken(twin)[0], "npu")
         if derivative:
             call = mapped(lambda x: x.requires_grad_(x.dtype in FLOATS), call)
+            for constant in twin.constants_of(call).values():
+                constant.requires_grad_(False)
         inputs = [x for x in tensors_of(call) if x.requires_grad]
         with recorded() as results, cann.audit("910B", all_ops=True) as report:
             outputs = twin.run(function, call)

@@ -61,3 +61,12 @@ def test_inductor_writes_a_short_last_block(dynamic):
     x = torch.randn(40, 70)
     got = torch.compile(f, fullgraph=True, dynamic=dynamic)(x)
     assert_same_bits(tensors_of(got), tensors_of(f(x)))
+
+
+@pytest.mark.exhaustive
+def test_inductor_takes_dispatched_mx_scales_as_uint8():
+    def f(x, experts):
+        return cann.moe_init_routing_v2(x, experts, expert_num=2, quant_mode=3)[3].view(torch.uint8)
+
+    x, experts = torch.randn(3, 64), torch.tensor([[1], [0], [1]]).int()
+    assert torch.compile(f, fullgraph=True)(x, experts).equal(f(x, experts))

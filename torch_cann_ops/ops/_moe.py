@@ -28,6 +28,8 @@ def top_k(scores: Tensor, k: int) -> Tensor:
 
 def rows_or_zeros(rows: Tensor, index: Tensor, absent: Tensor) -> Tensor:
     """``rows[index]``, with zeros where ``absent``. Appending them is quicker than masking."""
+    if rows.dtype == torch.float8_e8m0fnu:  # which Inductor cannot store on the CPU
+        return rows_or_zeros(rows.view(torch.uint8), index, absent).view(rows.dtype)
     padded = torch.cat([rows, rows.new_zeros(1, *rows.shape[1:])])
     taken = padded.index_select(0, index.masked_fill(absent, rows.shape[0]).flatten())
     return taken.view(*index.shape, *rows.shape[1:])

@@ -82,7 +82,9 @@ def test_strict_raises_before_a_slow_or_refused_call_runs_and_lets_a_wait_pass()
     with audit(SOC, strict=True, all_ops=True) as report:
         with pytest.raises(SlowPathError, match=r"aten::cumsum_: .* the AI CPU.* Write .* strict"):
             counts.cumsum_(0)
-        with pytest.raises(SlowPathError, match="aten::add: on Ascend910B4, float32 is refused"):
+        with pytest.raises(
+            SlowPathError, match="aten::add: on Ascend910B4, this call in float32 is refused"
+        ):
             deep + deep
         assert counts[2].item() == 1
     assert [(route.engine, route.waits) for route in report] == [

@@ -52,7 +52,8 @@ def test_a_line_in_a_library_comes_with_the_users(tmp_path):
 
 def test_a_refused_call_raises_before_it_runs_unless_the_card_is_lenient():
     x = torch.ones([2] * 9).npu()
-    message = r"aten::add_: on Ascend910B4, float32 is refused\. .* is predicted .* --lenient"
+    message = r"aten::add_: on Ascend910B4, this call in float32 is refused\. "
+    message += ".* is predicted .* --lenient"
     with recorded() as results:
         with pytest.raises(RuntimeError, match=message):
             x.add_(x)

@@ -9,9 +9,9 @@ from .chips import Chip
 from .routes import Route, name_of
 
 _FATES = {
-    "ai_cpu": "runs on the AI CPU",
-    "host": "runs on the host, with copies",
-    "refused": "is refused",
+    "ai_cpu": "{} runs on the AI CPU",
+    "host": "{} runs on the host, with copies",
+    "refused": "this call in {} is refused",  # the dtype need not be the cause
 }
 _warned: set[tuple[str, torch.dtype]] = set()
 
@@ -25,8 +25,8 @@ class SlowPathError(RuntimeError):
 
 
 def describe(route: Route, chip: Chip) -> str:
-    fate = _FATES[route.engine]
-    return f"{route.op}: on {chip.name}, {name_of(route.dtype)} {fate}. {route.reason}"
+    fate = _FATES[route.engine].format(name_of(route.dtype))
+    return f"{route.op}: on {chip.name}, {fate}. {route.reason}"
 
 
 def suggestion(route: Route) -> str:

@@ -58,3 +58,13 @@ def test_checkout_that_was_not_built_says_how_to_build(tmp_path):
     shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("*.so"))
     errors = run_python("import torch_cann_ops", check=False, cwd=tmp_path).stderr
     assert "has not been built. Run `make build`" in errors.splitlines()[-1]
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_import_leaves_the_garbage_collector_as_it_was(enabled):
+    run_forked(f"""
+        import gc
+        gc.enable() if {enabled} else gc.disable()
+        import torch_cann_ops
+        assert gc.isenabled() == {enabled}
+    """)

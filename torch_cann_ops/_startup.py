@@ -3,11 +3,26 @@
 The command ``run`` needs no torch, and leaves before that.
 """
 
+import contextlib
+import gc
 import os
 import sys
+from collections.abc import Iterator
 
 #: Set in a command that had to start again, so that it can tell its own doing from the user's.
 RESTARTED = "_TORCH_CANN_OPS_RESTARTED"
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Defining the ops makes no garbage, but would set off a full scan of torch's objects."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _is_command_line() -> bool:

@@ -63,7 +63,10 @@ def test_a_change_in_pytorchs_internals_fails(select, monkeypatch):
 def test_cases_cover_every_dtype_of_every_op(every_trial):
     for op in registry.OPS.values():
         covered = {trial.dtype for trial in every_trial if trial.op is op}
-        assert covered >= set(op.dtypes) if op.dtypes else len(covered) >= 17
+        if isinstance(op, registry.PlainOp):  # It is run for the sake of a card.
+            assert covered >= set().union(*op.cann_kernel.accepted.values()), op.name
+        else:
+            assert covered >= set(op.dtypes) if op.dtypes else len(covered) >= 17
 
 
 @pytest.mark.parametrize("record", [*OPAQUE, BY_NAME["rms_norm"]], ids=str)

@@ -1,5 +1,7 @@
 """The references write element by element, or row by row, to the bytes of their arguments."""
 
+import functools
+
 import numpy as np
 import torch
 from expecttest import Expect
@@ -264,11 +266,16 @@ def out_of_place(reference):
     return lambda *args: reference(*args)[0]
 
 
+_unsharded = functools.partial(Twin, lacks=("DTensor",))
 RECORDS = [
-    Twin("scatter_nd_update_", scatter_nd_update_, bad_nd_calls, make_bad_values=bad_nd_values),
-    Twin("scatter_nd_update", out_of_place(scatter_nd_update_), bad_nd_calls_out_of_place),
-    Twin("scatter_update_", scatter_update_, bad_update_calls, make_bad_values=bad_update_values),
-    Twin("scatter_update", out_of_place(scatter_update_), bad_update_calls_out_of_place),
+    _unsharded(
+        "scatter_nd_update_", scatter_nd_update_, bad_nd_calls, make_bad_values=bad_nd_values
+    ),
+    _unsharded("scatter_nd_update", out_of_place(scatter_nd_update_), bad_nd_calls_out_of_place),
+    _unsharded(
+        "scatter_update_", scatter_update_, bad_update_calls, make_bad_values=bad_update_values
+    ),
+    _unsharded("scatter_update", out_of_place(scatter_update_), bad_update_calls_out_of_place),
     Twin(
         "scatter_pa_kv_cache",
         scatter_pa_kv_cache,

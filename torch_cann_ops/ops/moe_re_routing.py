@@ -51,6 +51,7 @@ def _samples() -> Iterator[Call]:
     yield Call(random_values((7, 8), torch.int8), counts, per_token_scales=torch.rand(7))
     yield Call(torch.randn(7, 8), counts, expert_token_num_type=0, idx_type=1)
     yield Call(random_values((7, 8), torch.uint8), counts, idx_type=1, tokens_dtype=hifloat8)
+    yield Call(random_values((7, 8), torch.float8_e5m2), counts)
     codes = random_values((7, 64), torch.float8_e4m3fn)
     yield Call(codes, counts, per_token_scales=random_values((7, 1, 2), torch.float8_e8m0fnu))
 

@@ -25,7 +25,8 @@ def _samples() -> Iterator[Call]:
     yield Call(torch.randn(6, 2, 8), slots, torch.randn(3, 2, 8))
     for dtype in (
         *(torch.float16, torch.bfloat16, torch.int8, torch.int64, torch.bool),
-        *(torch.float8_e4m3fn, torch.uint16, torch.complex64),
+        *(torch.uint8, torch.int16, torch.int32, torch.uint16, torch.complex64),
+        *(torch.float8_e4m3fn, torch.float8_e5m2),
     ):
         yield Call(random_values((5, 8), dtype), slots.int(), random_values((3, 8), dtype))
     yield Call(torch.randn(6, 2, 8)[:, 1], slots, torch.randn(8, 3).T)

@@ -39,6 +39,11 @@ def _samples() -> Iterator[Call]:
 def _hard_cases() -> Iterator[Case]:
     for mode in ("Norm", "PA_NZ"):
         yield Case(f"large, {mode}", _call(torch.randperm(1024)[:515], torch.float16, mode, 64))
+    for dtype in (
+        *(torch.uint8, torch.int16, torch.uint16, torch.int32, torch.uint32),
+        *(torch.float8_e5m2, torch.float8_e4m3fn),
+    ):
+        yield Case("any bits", _call(torch.tensor([40, 3]), dtype, "Norm", 3))
 
 
 def _typical_call(key: Tensor) -> Call:

@@ -22,7 +22,10 @@ def _limits(chip: Chip, input: Tensor, updates: Tensor, **_: object) -> dict[str
 def _samples() -> Iterator[Call]:
     starts = torch.tensor([3, 1])
     yield Call(torch.randn(2, 2, 5, 8), starts, torch.randn(2, 2, 2, 8), -2)
-    for dtype in (torch.float16, torch.bfloat16, torch.int8, torch.float8_e5m2, torch.int64):
+    for dtype in (
+        *(torch.float16, torch.bfloat16, torch.float8_e5m2, torch.float8_e4m3fn),
+        *(torch.int8, torch.uint8, torch.int32, torch.int64),
+    ):
         yield Call(random_values((2, 4, 32), dtype), starts, random_values((2, 1, 32), dtype), 1)
     yield Call(torch.randn(3, 2, 2, 8), starts.int(), torch.randn(2, 2, 2, 1), -1)
     yield Call(torch.randn(2, 2, 5, 8).transpose(1, 2), starts, torch.randn(2, 1, 8, 2).mT, 1)

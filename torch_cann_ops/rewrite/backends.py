@@ -14,6 +14,7 @@ def backend(inner: str | Callable[..., Any] = "inductor") -> Callable[..., Any]:
         inner: a back end or its name. It is given ``torch.compile``'s ``mode`` and ``options``.
 
     Example:
+        >>> import torch
         >>> ratio = torch.compile(lambda x: x * x.sigmoid() / x, backend=backend("eager"))
         >>> ratio(torch.zeros(1))
         tensor([0.5000])

@@ -93,7 +93,9 @@ def _small_floats() -> Iterator[Call]:
 
     scale = mx_scales(3, 4, 2).transpose(1, 2)
     mx = functools.partial(to_float, per_token_scale=[mx_scales(6, 2)], per_token_scale_dtype=E8M0)
-    yield mx(fp8(6, 72), fp8(3, 4, 72).mT, ends, scale=[scale], scale_dtype=E8M0)
+    yield mx(
+        fp8(6, 72, dtype=torch.float8_e5m2), fp8(3, 4, 72).mT, ends, scale=[scale], scale_dtype=E8M0
+    )
     mx_fp4 = functools.partial(mx, weight_dtype=E2M1, output_dtype=torch.bfloat16)
     yield mx_fp4(fp8(6, 128), fp4(3, 4, 64).mT, ends, antiquant_scale=[scale])
     scale = scale.contiguous()

@@ -32,6 +32,7 @@ def samples() -> Iterator[Call]:
     yield routed(random_values((5, 8), torch.uint8), x_dtype=hifloat8)
     scale = random_values((3, 2, 2), torch.float8_e8m0fnu)
     yield routed(random_values((3, 96), torch.float8_e4m3fn), scale=scale)
+    yield routed(random_values((3, 96), torch.float8_e5m2), scale=scale)
     yield routed(random_values((3, 48), torch.uint8), scale=scale, x_dtype=float4_e2m1fn_x2)
 
     scale, offset = torch.tensor([70.3]), torch.tensor([-2.6])

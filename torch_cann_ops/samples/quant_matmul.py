@@ -51,7 +51,12 @@ def samples() -> Iterator[Call]:
     # The last block is short, and the number of blocks is odd.
     tokens, scale = mx_scales(3, 2), mx_scales(16, 2).transpose(0, 1)
     yield _mx(
-        fp8(3, 72), fp8(16, 72).T, scale, pertoken_scale=tokens, bias=bias, group_sizes=[1, 1, 32]
+        fp8(3, 72, dtype=torch.float8_e5m2),
+        fp8(16, 72).T,
+        scale,
+        pertoken_scale=tokens,
+        bias=bias,
+        group_sizes=[1, 1, 32],
     )
     mx_fp4 = functools.partial(_mx, pertoken_scale=tokens, x2_dtype=E2M1, group_sizes=[0, 0, 32])
     yield mx_fp4(fp4(3, 36), fp4(16, 36).T, scale, x1_dtype=E2M1)

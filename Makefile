@@ -21,6 +21,7 @@ test: build standin
 	$(BIN)/python -m tests.npu
 
 test-exhaustive: build standin
+	$(BIN)/python examples/moe_step.py
 	$(PYTEST) -m "exhaustive and not stress and $(ON_CPU)"
 	$(EMULATED) -m "exhaustive and not stress"
 	$(BIN)/python -m tests.npu -m "(npu or standin) and (exhaustive or fuzz) and not stress"
@@ -52,6 +53,8 @@ lint: .venv/requirements
 
 bench: build
 	$(BIN)/python -m benchmarks.headline
+	$(BIN)/python -m benchmarks.quantizers
+	$(BIN)/python -m benchmarks.twins
 
 sweep: build
 	$(BIN)/python -m benchmarks.sweep

@@ -17,6 +17,7 @@ from .products import (
     mx_scales,
     packed_scales,
     scales,
+    typed_fp4,
 )
 from .tensors import random_values
 
@@ -99,7 +100,8 @@ def _small_floats() -> Iterator[Call]:
     mx_fp4 = functools.partial(mx, weight_dtype=E2M1, output_dtype=torch.bfloat16)
     yield mx_fp4(fp8(6, 128), fp4(3, 4, 64).mT, ends, antiquant_scale=[scale])
     scale = scale.contiguous()
-    yield mx_fp4(fp4(6, 36), fp4(3, 72, 2), ends, scale=[scale], scale_dtype=E8M0, x_dtype=E2M1)
+    for x in (fp4(6, 36), typed_fp4(6, 36)):
+        yield mx_fp4(x, fp4(3, 72, 2), ends, scale=[scale], scale_dtype=E8M0, x_dtype=E2M1)
     scale, tokens = mx_scales(5, 4), mx_scales(5, 2).transpose(0, 1)
     along_k = {"scale": [scale], "per_token_scale": [tokens], "scale_dtype": E8M0, "group_type": 2}
     yield mx(fp8(140, 2).T, fp8(140, 4), [70, 70, 135], **along_k)

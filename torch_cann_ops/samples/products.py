@@ -27,6 +27,11 @@ def fp4(*shape: int) -> Tensor:
     return torch.randint(256, shape, dtype=torch.uint8)
 
 
+def typed_fp4(*shape: int) -> Tensor:
+    """In PyTorch's own dtype, which is new in torch 2.8."""
+    return fp4(*shape).view(getattr(torch, "float4_e2m1fn_x2", torch.uint8))
+
+
 def mx_scales(*shape: int) -> Tensor:
     return torch.randint(124, 130, (*shape, 2), dtype=torch.uint8)
 

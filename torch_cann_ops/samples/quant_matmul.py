@@ -16,6 +16,7 @@ from .products import (
     mx_scales,
     packed_scales,
     scales,
+    typed_fp4,
 )
 
 _to_half = functools.partial(Call, output_dtype=torch.float16)
@@ -60,7 +61,7 @@ def samples() -> Iterator[Call]:
     )
     mx_fp4 = functools.partial(_mx, pertoken_scale=tokens, x2_dtype=E2M1, group_sizes=[0, 0, 32])
     yield mx_fp4(fp4(3, 36), fp4(16, 36).T, scale, x1_dtype=E2M1)
-    yield mx_fp4(fp4(3, 36), fp4(72, 8), scale.contiguous(), x1_dtype=E2M1)
+    yield mx_fp4(typed_fp4(3, 36), fp4(72, 8), scale.contiguous(), x1_dtype=E2M1)
     yield mx_fp4(fp8(3, 72), fp4(16, 36).T, scale, output_dtype=torch.bfloat16)
 
 

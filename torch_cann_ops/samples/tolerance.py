@@ -28,7 +28,8 @@ class Tolerance(NamedTuple):
         if not got.is_floating_point():
             return got != exact
         info = torch.finfo(got.dtype)
-        earlier = torch.finfo(operand).eps if operand.is_floating_point else 0
+        is_rounded = operand.is_floating_point and operand.itemsize > 1
+        earlier = torch.finfo(operand).eps if is_rounded else 0
         relative = self.arithmetic * min(info.eps, torch.finfo(torch.float32).eps)
         relative += (info.eps + (self.roundings - 1) * earlier) / 2
         absolute = info.smallest_normal * info.eps

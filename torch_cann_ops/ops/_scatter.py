@@ -28,20 +28,21 @@ def write(target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor 
     if target.dtype not in FLOAT_DTYPES and not target.is_complex():
         # PyTorch cannot index some 8-bit floats and unsigned integers.
         target, slices = as_integers(target), as_integers(slices)
-    if kept is not None and _has_values(kept):
-        index, slices = [positions[kept] for positions in index], slices[kept]
-    elif kept is not None:
-        index, slices = _redirected(target, index, slices, kept)
-    target.index_put_(tuple(index), slices)
+    if kept is None:
+        target.index_put_(tuple(index), slices)
+    elif _has_values(kept):
+        target.index_put_(tuple(positions[kept] for positions in index), slices[kept])
+    else:
+        _write_redirected(target, index, slices, kept)
 
 
 def _has_values(tensor: Tensor) -> bool:
     return not (tensor.is_meta or is_traced(tensor) or func_transforms_active())
 
 
-def _redirected(
+def _write_redirected(
     target: Tensor, index: Sequence[Tensor], slices: Tensor, kept: Tensor
-) -> tuple[list[Tensor], Tensor]:
+) -> None:
     """The same effect with no size that depends on a value: the others repeat a write that is kept.
 
     If none is, they all put back what the target's first slice holds.
@@ -52,8 +53,8 @@ def _redirected(
     place = [positions[first] for positions in index]
     per_slice = (-1, *[1] * (slices.dim() - 1))
     repeated = torch.where(kept[first].view(per_slice), slices[first], target[tuple(place)])
-    slices = torch.where(kept.view(per_slice), slices, repeated.detach())
-    return (
-        [torch.where(kept, *choices) for choices in zip(index, place, strict=True)],
-        slices.index_put((first,), repeated),  # only this one of the repeats passes on a gradient
-    )
+    slices = torch.where(kept.view(per_slice), slices, repeated)
+    index = [torch.where(kept, *choices) for choices in zip(index, place, strict=True)]
+    target.index_put_(tuple(index), slices)
+    # Once more by itself, so that only one of the repeats gets a gradient.
+    target.index_put_(tuple(place), repeated)

@@ -92,26 +92,45 @@ def test_arguments_files_and_status_are_passed_on(tmp_path):
     assert (living_members(process.pid), list(tmp_path.iterdir())) == (0, [])
 
 
+PRINT_SIGNALS_UNTIL_SIGUSR2 = """
+    import os, signal
+    seen, log = os.pipe()
+    os.set_blocking(log, False)
+    signal.set_wakeup_fd(log)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)
+    print("ready", flush=True)
+    while (number := os.read(seen, 1)[0]) != signal.SIGUSR2:
+        print(number, flush=True)
+"""
+
+
+def assert_no_more_signals(process):
+    process.send_signal(signal.SIGUSR2)  # is passed on after any second copy
+    assert (process.stdout.read(), process.wait()) == ("", 0)
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_reaches_the_command_once(send, number):
-    code = f"""
-        import os, signal
-        seen, log = os.pipe()
-        os.set_blocking(log, False)
-        signal.set_wakeup_fd(log)
-        for number in ({int(number)}, signal.SIGUSR2):
-            signal.signal(number, lambda *_: None)
-        print("ready", flush=True)
-        while (number := os.read(seen, 1)[0]) != signal.SIGUSR2:
-            print(number, flush=True)
-    """
-    with start(*python(code)) as process:
+    with start(*python(PRINT_SIGNALS_UNTIL_SIGUSR2)) as process:
         process.stdout.readline()
         send(process.pid, number)
         assert int(process.stdout.readline()) == number
-        process.send_signal(signal.SIGUSR2)  # is passed on after any second copy
-        assert (process.stdout.read(), process.wait()) == ("", 0)
+        assert_no_more_signals(process)
+
+
+def test_signals_that_arrive_together_reach_the_command_once_each():
+    with start(*python(PRINT_SIGNALS_UNTIL_SIGUSR2)) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        os.killpg(process.pid, signal.SIGTERM)
+        assert int(process.stdout.readline()) == signal.SIGTERM
+        process.send_signal(signal.SIGUSR1)
+        process.send_signal(signal.SIGCONT)
+        assert int(process.stdout.readline()) == signal.SIGUSR1
+        assert_no_more_signals(process)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -61,12 +61,16 @@ class _Witness:
     """
 
     def __init__(self) -> None:
+        # Kept until asked about, since we may first handle another signal that came with it.
+        self._endings: set[int] = set()
         self._start()
 
     def received(self, number: int) -> bool:
-        status = self.dismiss()
+        self._endings.add(self.dismiss())
         self._start()
-        return status == -number
+        seen = -number in self._endings
+        self._endings.discard(-number)
+        return seen
 
     def dismiss(self) -> int:
         self._process.communicate()

@@ -116,17 +116,18 @@ def test_ranks_are_merged(tmp_path):
 
 @pytest.mark.stress
 def test_memory_does_not_grow_with_a_million_calls(tmp_path):
+    """Calls that never repeat fill and empty the caches, so memory is averaged over some cycles."""
     code = """
-        import resource, torch
+        import psutil, torch
         x = torch.ones(4, device="npu", requires_grad=True)
         counts = torch.arange(1000, device="npu")
-        for step in range(250_000):
+        for step in range(275_000):
             x.cos() * step, counts.cumsum(0), counts[: step % 999 + 1].max()
-            if step in (50_000, 249_999):
-                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            if step >= 25_000 and step % 500 == 0:
+                print(psutil.Process().memory_info().rss)
     """
     write(tmp_path / "long.py", code)
     done = run(tmp_path, sys.executable, "long.py")
-    early, late = map(int, done.stdout.split())
-    assert "of 1,000,002 calls" in done.stderr
-    assert late < 1.01 * early
+    resident = [int(size) for size in done.stdout.split()]
+    assert "of 1,100,002 calls" in done.stderr
+    assert sum(resident[-100:]) < 1.01 * sum(resident[:100])
